@@ -1,0 +1,1 @@
+"""Benchmark chest X-ray report generators."""

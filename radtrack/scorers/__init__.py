@@ -1,0 +1,1 @@
+"""Things that read report text with a model or with rules."""
