@@ -1,0 +1,32 @@
+"""Errors that are shown as one message. None of them may quote report text."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class RadtrackError(Exception):
+    """A failure whose message names the cause and the way out. The command line exits with 1."""
+
+
+class InputError(RadtrackError, ValueError):
+    """Bad input or usage. The command line exits with 2."""
+
+
+def examples(names: Collection[str], most: int = 3) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(name if len(name) <= 100 else f"{name[:20]}..." for name in islice(names, most))
+    return f"{shown}, ..." if len(names) > most else shown
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    known = list(choices)
+    close = get_close_matches(name.lower(), known, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {examples(known, most=30)}.")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to stand inside one of our messages."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300].rstrip(". ") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Report generators: the protocol, and one loader per kind of checkpoint."""

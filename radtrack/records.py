@@ -1,0 +1,125 @@
+"""The frozen values that pass from one step to the next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from radtrack.errors import unknown
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from numpy.typing import NDArray
+
+Parameters = Mapping[str, str | int | float | bool | None]
+
+
+@dataclass(frozen=True)
+class Study:
+    id: str
+    reference: str = field(repr=False)
+    image_paths: tuple[Path, ...] = ()
+    frontal: int | None = None  # index into image_paths, where the dataset says
+    patient: str | None = None
+    context: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that a reader of the scores should know."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What was scored. `ids` and `references` are hashes."""
+
+    benchmark: str
+    version: int
+    dataset: str
+    split: str
+    section: str
+    ids: str
+    references: str
+
+    def __str__(self) -> str:
+        return "|".join(f"{name}:{value}" for name, value in asdict(self).items())
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score with its 95% interval. An undefined value or bound is NaN."""
+
+    name: str  # as papers print it
+    value: float
+    low: float
+    high: float
+    n: int
+    signature: str
+    reliable: bool  # false when the interval rests on too few positives or patients
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            name: None if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in asdict(self).items()
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One system's scores on one benchmark and dataset. `result["rouge_l"]` is an Estimate."""
+
+    signature: Signature
+    metrics: Mapping[str, Estimate]
+    samples: pd.DataFrame = field(repr=False)
+    # Per metric family, one row per row of `samples`: all that a rescoring of subsets needs.
+    statistics: Mapping[str, NDArray[np.float64]] = field(repr=False)
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[Notice, ...] = ()
+    diagnostics: Mapping[str, float] = field(default_factory=dict)  # counts and costs; no interval
+    parameters: Parameters = field(default_factory=dict, repr=False)
+    folder: Path | None = None
+    run_id: str | None = None
+
+    @property
+    def benchmark(self) -> str:
+        return self.signature.benchmark
+
+    @property
+    def dataset(self) -> str:
+        return self.signature.dataset
+
+    @property
+    def n(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, key: str) -> Estimate:
+        if key in self.skipped:
+            raise KeyError(f"{key} was skipped: {self.skipped[key]}")
+        if key not in self.metrics:
+            raise KeyError(str(unknown("metric", str(key), self.metrics)))
+        return self.metrics[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.metrics
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scores as strict JSON values, without any report text."""
+        return {
+            "benchmark": self.benchmark,
+            "dataset": self.dataset,
+            "n": self.n,
+            "signature": str(self.signature),
+            "run_id": self.run_id,
+            "folder": str(self.folder) if self.folder else None,
+            "metrics": {key: estimate.to_dict() for key, estimate in self.metrics.items()},
+            "skipped": dict(self.skipped),
+            "warnings": [asdict(notice) for notice in self.warnings],
+            "diagnostics": dict(self.diagnostics),
+        }

@@ -1,0 +1,68 @@
+"""Named text preparations, and the cuts that papers apply to references."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+Transform = Callable[[str], str]
+
+_QUOTES_AND_SLASHES = str.maketrans("", "", "\"'/\\")
+_PUNCTUATION = ".,?;*!%^&_+()[]{}"
+# The order matters, and so does the loss of the digit in "T11. ": published scores depend on both.
+_LIST_NUMBERS = (
+    ("1. ", ""),
+    *((f". {number}. ", ". ") for number in range(2, 6)),
+    *((f" {number}. ", ". ") for number in range(2, 6)),
+)
+_IU_REPLACEMENTS = (*[("..", ".")] * 3, *_LIST_NUMBERS)
+_MIMIC_REPLACEMENTS = (("\n", " "), *[("__", "_")] * 7, *[("  ", " ")] * 6, *[("..", ".")] * 8, *_LIST_NUMBERS)
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    """The report cleaning that R2Gen introduced and its successors vary."""
+
+    replacements: tuple[tuple[str, str], ...]
+    deleted: str
+
+    def clean(self, report: str) -> str:
+        for old, new in self.replacements:
+            report = report.replace(old, new)
+        punctuation = str.maketrans("", "", self.deleted)
+        sentences = report.strip().lower().split(". ")
+        return " . ".join(s.translate(_QUOTES_AND_SLASHES).strip().translate(punctuation) for s in sentences) + " ."
+
+    def __call__(self, report: str) -> str:
+        # Cleaning twice would add a second full stop, and the authors' models write this form already.
+        return report if is_prepared(report) else self.clean(report)
+
+
+def is_prepared(text: str) -> bool:
+    return text == text.lower() and "." in text.split()
+
+
+def unchanged(text: str) -> str:
+    return text
+
+
+PREPARATIONS: dict[str, Transform] = {
+    "r2gen-iu": Cleaner(_IU_REPLACEMENTS, _PUNCTUATION + ":<=>@"),
+    "r2gen-mimic": Cleaner(_MIMIC_REPLACEMENTS, _PUNCTUATION + ":<=>@"),
+    "r2gengpt-mimic": Cleaner((*_MIMIC_REPLACEMENTS, (":", " :")), _PUNCTUATION),
+    "none": unchanged,
+}
+
+
+def has_words(text: str) -> bool:
+    return re.search(r"[^\W_]", text) is not None
+
+
+def vocabulary_cut(training_reports: Iterable[str], min_count: int, max_words: int) -> Transform:
+    """R2Gen's references: the first words only, with those rare in training turned into `<unk>`."""
+    counts = Counter(word for report in training_reports for word in report.split())
+
+    def cut(reference: str) -> str:
+        return " ".join(word if counts[word] >= min_count else "<unk>" for word in reference.split()[:max_words])
+
+    return cut
