@@ -1,0 +1,1 @@
+"""Mamba image encoders in plain PyTorch, with the tensor names of their authors' checkpoints."""
