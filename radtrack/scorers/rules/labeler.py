@@ -1,29 +1,20 @@
 """From a report to its labels."""
 
-import re
 from collections.abc import Sequence
 
-from radtrack.scorers.labels import Label, Labels, Status
+from radtrack.scorers.labels import FINDINGS, Label, Labels, Status
+from radtrack.scorers.rules.alternatives import apply_alternatives
+from radtrack.scorers.rules.mentions import Mention
+from radtrack.scorers.rules.scope_backward import apply_backward_cues
+from radtrack.scorers.rules.scope_forward import apply_forward_cues
+from radtrack.scorers.rules.sentences import report_sentences
+from radtrack.scorers.rules.sites import without_other_sites
+from radtrack.scorers.rules.statements import add_statements
+from radtrack.scorers.rules.terms import Role, Term, role_at
+from radtrack.scorers.rules.tokens import find_terms, has_words
 
-_MENTIONS = {
-    "Enlarged Cardiomediastinum": r"widened mediastinum",
-    "Cardiomegaly": r"cardiomegaly|heart is enlarged",
-    "Lung Opacity": r"opacit(?:y|ies)|infiltrates?|airspace disease",
-    "Lung Lesion": r"nodules?|mass(?:es)?",
-    "Edema": r"o?edema",
-    "Consolidation": r"consolidations?",
-    "Pneumonia": r"pneumonia",
-    "Atelectasis": r"atelectasis",
-    "Pneumothorax": r"pneumothorax",
-    "Pleural Effusion": r"effusions?",
-    "Pleural Other": r"pleural thickening",
-    "Fracture": r"fractures?",
-    "Support Devices": r"tubes?|catheters?|pacemaker",
-}
-_CUES = {"stop": r"[.;]", "negation": r"\b(?:no|without)\b", "hedge": r"\b(?:may|possible)\b"}
-_CUE_STATUS = {"negation": Status.NEGATIVE, "hedge": Status.UNCERTAIN}
-_NAMES = [*_MENTIONS, *_CUES]
-_PATTERN = re.compile("|".join(f"({p})" for p in [*_MENTIONS.values(), *_CUES.values()]), re.IGNORECASE)
+# "No left effusion. Small right effusion." is a report of an effusion.
+_PRECEDENCE = {Status.NEGATIVE: 1, Status.UNCERTAIN: 2, Status.POSITIVE: 3}
 
 
 class RuleLabeler:
@@ -31,24 +22,41 @@ class RuleLabeler:
 
     @property
     def fingerprint(self) -> str:
-        return "rules-0"
+        return "rules-1"
 
     def label(self, reports: Sequence[str]) -> list[Labels]:
         return [_label_report(report) for report in reports]
 
 
 def _label_report(report: str) -> Labels:
-    labels: Labels = {}
-    status, cue_start = Status.POSITIVE, None
-    for match in _PATTERN.finditer(report):
-        name = _NAMES[(match.lastindex or 1) - 1]
-        if name == "stop":
-            status, cue_start = Status.POSITIVE, None
-        elif name in _CUE_STATUS:
-            status, cue_start = _CUE_STATUS[name], match.start()
-        else:
-            labels[name] = Label(status, (match.start() if cue_start is None else cue_start, match.end()))
-    present = {name for name, label in labels.items() if label.status is not Status.NEGATIVE}
-    if present <= {"Support Devices"} and any(character.isalpha() for character in report):
+    best: dict[str, tuple[int, Label]] = {}
+    for sentence in report_sentences(find_terms(report)):
+        for mention in _read_sentence(sentence):
+            if mention.status is None:
+                continue
+            rank = 0 if mention.is_weak else _PRECEDENCE[mention.status]
+            if mention.finding not in best or rank > best[mention.finding][0]:
+                best[mention.finding] = rank, Label(mention.status, (mention.start, mention.end))
+    labels = {finding: best[finding][1] for finding in FINDINGS if finding in best}
+    present = {finding for finding, label in labels.items() if label.status is not Status.NEGATIVE}
+    if present <= {"Support Devices"} and has_words(report):
         labels["No Finding"] = Label(Status.POSITIVE)
     return labels
+
+
+def _read_sentence(sentence: list[Term]) -> list[Mention]:
+    terms = add_statements(without_other_sites(sentence))
+    mentions = {index: Mention.of(term) for index, term in enumerate(terms) if term.meaning.finding}
+    if not mentions:
+        return []
+    if any(term.meaning.cue for term in terms):
+        apply_forward_cues(terms, mentions)
+        apply_backward_cues(terms, mentions)
+    apply_alternatives(terms, mentions)
+    # In "Effusion: no effusion" and a bare "Support devices:", the first mention is only a field's name.
+    last = {mention.finding: index for index, mention in mentions.items()}
+    return [
+        mention
+        for index, mention in mentions.items()
+        if role_at(terms, index + 1) is not Role.COLON or index == last[mention.finding] < len(terms) - 2
+    ]

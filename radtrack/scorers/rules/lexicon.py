@@ -1,0 +1,44 @@
+"""All phrases in one tree, and the words of the tree that a written word stands for."""
+
+import re
+from functools import lru_cache
+
+from radtrack.scorers.rules.anatomy import ANATOMY_PHRASES
+from radtrack.scorers.rules.cues import CUE_PHRASES
+from radtrack.scorers.rules.findings import FINDING_PHRASES
+from radtrack.scorers.rules.grammar import GRAMMAR_PHRASES, SKIPPED_WORDS
+from radtrack.scorers.rules.phrases import build_tree, expand
+from radtrack.scorers.rules.spelling import normalize
+from radtrack.scorers.rules.terms import NOUNS
+
+PHRASES = build_tree([*FINDING_PHRASES, *ANATOMY_PHRASES, *CUE_PHRASES, *GRAMMAR_PHRASES])
+LONGEST_WORD = 40
+
+_KNOWN = PHRASES.words()
+_SKIPPED = {word for (word,) in expand(SKIPPED_WORDS)}
+_NOUNS = {word for word, node in PHRASES.branches.items() if node.meaning and node.meaning.role in NOUNS}
+# Shorter words would take "baseline" and "portable" apart.
+_JOINABLE = {word for word in _KNOWN if len(word) > 4} | {"scar", "mass", "tube"}
+_PLACEHOLDER = re.compile(r"x{2,}|unk|br", re.IGNORECASE)
+
+
+def is_placeholder(written: str) -> bool:
+    """A de-identification mark, a model's unknown-word token or a leftover line-break tag."""
+    return _PLACEHOLDER.fullmatch(written) is not None
+
+
+@lru_cache(maxsize=1 << 14)
+def read_word(written: str) -> tuple[str, ...]:
+    """Usually one word; none if it carries no meaning here; three for two words that lost their slash."""
+    word = normalize(written)
+    if word in _SKIPPED or is_placeholder(word):
+        return ()
+    if word in _KNOWN:
+        return (word,)
+    if word.endswith("ly"):
+        return ()
+    for cut in range(4, len(written) - 3):
+        first, second = normalize(written[:cut]), normalize(written[cut:])
+        if first in _JOINABLE and second in _JOINABLE and (first in _NOUNS or second in _NOUNS):
+            return (first, "/", second)
+    return (word,)

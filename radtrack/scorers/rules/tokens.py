@@ -1,0 +1,99 @@
+"""From a report to its terms. Each word is normalized on its own, so offsets are those of the original."""
+
+import re
+
+from radtrack.scorers.labels import Status
+from radtrack.scorers.rules.lexicon import LONGEST_WORD, PHRASES, is_placeholder, read_word
+from radtrack.scorers.rules.terms import Cue, Meaning, Reach, Role, Target, Term
+
+_LETTERS = r"[^\W\d_]+"
+_WORD = re.compile(_LETTERS)
+_TOKEN = re.compile(
+    rf"""
+    (?P<abbreviation>\b(?:e\.g|i\.e|[ap]\.m|approx|incl|dr|cf)\ ?\.)
+    # An apostrophe, a soft hyphen or a hyphen at a line's end does not end a word.
+    | (?P<word>{_LETTERS}(?:(?:['\u2019\u00ad]|-\r?\n){_LETTERS})?|[/;&])
+    | (?P<decimal>\.(?<=\d\.)\d+|\.(?<=\ \.)\d+)
+    | (?P<item>(?:\r\n?|\n)[ \t]*+(?:\d{{1,2}}[.)](?!\d)|[-*\u2022\r\n]))
+    | (?P<mark>\r\n|[.,:?!\r\n\u2022])
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_ANSWER = re.compile(r" {0,2}(?:yes|no|none) ?(?:[.\r\n]|$)", re.IGNORECASE)
+
+_UNKNOWN = Meaning(Role.UNKNOWN)
+_MARKS = {
+    ".": Meaning(Role.STOP),
+    ",": Meaning(Role.COMMA),
+    ":": Meaning(Role.COLON),
+    "\n": Meaning(Role.LINE_BREAK),
+    "?word": Meaning(Role.CUE, cue=Cue(Status.UNCERTAIN, Reach.FORWARD, Target.DISEASES)),
+    "word?": Meaning(Role.CUE, cue=Cue(Status.UNCERTAIN, Reach.BACKWARD, Target.DISEASES)),
+}
+_SAME_MARK = {"!": ".", "\u2022": ".", "\r": "\n", "\r\n": "\n"}
+# A line that ends on one of these goes on, even if the next starts with a capital.
+_UNFINISHED = frozenset(
+    {",", ":", "no", "not", "without", "or", "and", "of", "the", "a", "for", "with", "to"}
+)
+
+_Token = tuple[str, int, int]
+
+
+def has_words(report: str) -> bool:
+    return not all(is_placeholder(match[0]) for match in _WORD.finditer(report))
+
+
+def find_terms(report: str) -> list[Term]:
+    """The longest phrase at each place, from left to right."""
+    tokens = _tokenize(report)
+    terms: list[Term] = []
+    index, count = 0, len(tokens)
+    while index < count:
+        word, start, end = tokens[index]
+        index += 1
+        meaning = _MARKS.get(word, _UNKNOWN)
+        node, ahead = PHRASES.branches.get(word), index
+        while node is not None:
+            if node.meaning is not None:
+                meaning, index, end = node.meaning, ahead, tokens[ahead - 1][2]
+            if ahead < count - 1 and tokens[ahead][0] == "\n":
+                ahead += 1
+            node = node.branches.get(tokens[ahead][0]) if ahead < count else None
+            ahead += 1
+        if meaning is _UNKNOWN and terms and terms[-1].meaning is _UNKNOWN:
+            terms[-1].end = end
+        elif meaning.role is not Role.FILLER:
+            terms.append(Term(meaning.role, meaning, start, end))
+    return terms
+
+
+def _tokenize(report: str) -> list[_Token]:
+    tokens: list[_Token] = []
+    for match in _TOKEN.finditer(report):
+        kind = match.lastgroup
+        start, end = match.span()
+        if kind == "word":
+            for word in read_word(match[0][:LONGEST_WORD]):
+                tokens.append((word, start, end))
+        elif kind in ("mark", "item") and tokens:
+            marks = _read_mark(report, start, end, tokens[-1][0]) if kind == "mark" else (".",)
+            for mark in marks:
+                tokens.append((mark, start, end))
+        elif match[0] == "?":
+            tokens.append(("?word", start, end))
+    return tokens
+
+
+def _read_mark(report: str, start: int, end: int, previous: str) -> tuple[str, ...]:
+    mark = report[start:end]
+    mark = _SAME_MARK.get(mark, mark)
+    if mark == ".":
+        return () if previous == "vs" else (".",)
+    if mark == "\n":
+        starts_sentence = report[end : end + 80].lstrip()[:2].istitle()
+        return (".",) if starts_sentence and previous not in _UNFINISHED else ("\n",)
+    if mark == "?":
+        if _ANSWER.match(report, end):
+            return (":",)
+        return ("word?", ".") if report[start - 1].isalpha() else ("?word",)
+    return (mark,)
