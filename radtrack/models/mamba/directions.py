@@ -11,10 +11,10 @@ def column_order(rows: int, columns: int, device: torch.device) -> Tensor:
 
 def spread(tokens: Tensor, orders: Tensor) -> Tensor:
     """(batch, length, width) to (directions, batch, length, width), each direction in its own order."""
-    batch, length, _ = tokens.shape
+    batch, length, width = tokens.shape
     image_starts = length * torch.arange(batch, device=tokens.device)
     positions = orders[:, None] + image_starts[:, None]
-    return tokens.flatten(0, 1).index_select(0, positions.flatten()).unflatten(0, positions.shape)
+    return tokens.flatten(0, 1).index_select(0, positions.flatten()).view(*positions.shape, width)
 
 
 def merge(sequences: Tensor, orders: Tensor) -> Tensor:
@@ -28,4 +28,4 @@ def merge(sequences: Tensor, orders: Tensor) -> Tensor:
 
 def project(sequences: Tensor, weights: Tensor) -> Tensor:
     """A linear map for each direction; `weights` is (directions, outputs, inputs)."""
-    return torch.bmm(sequences.flatten(1, 2), weights.mT).unflatten(1, sequences.shape[1:3])
+    return torch.bmm(sequences.flatten(1, 2), weights.mT).view(*sequences.shape[:3], weights.shape[1])

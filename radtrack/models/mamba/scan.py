@@ -1,5 +1,6 @@
 """The selective scan of Mamba (Gu and Dao, 2023), over several directions at once."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -94,19 +95,20 @@ def _scan_in_torch(
     arguments = (
         steps.movedim(2, 0)[..., None, :],
         (steps * inputs).movedim(2, 0)[..., None, :],
-        rates.mT.contiguous()[:, None],
+        rates.mT.contiguous()[:, None] / math.log(2),
         write.movedim(2, 0).contiguous()[..., None],
         read.movedim(2, 0).contiguous()[..., None],
     )
     for_backward = any(tensor.requires_grad for tensor in arguments)
-    outputs: Tensor = _Recurrence.apply(*arguments, for_backward)
+    outputs: Tensor = _Recurrence.apply(*arguments, for_backward)  # type: ignore[no-untyped-call]
     return torch.addcmul(outputs.squeeze(-2).movedim(0, 2), inputs, skip[:, None, None])
 
 
 class _Recurrence(torch.autograd.Function):
     """The recurrence, a block of time steps at a time. The backward pass recomputes each block's states.
 
-    Every argument broadcasts to (length, directions, batch, state, width).
+    Every argument broadcasts to (length, directions, batch, state, width). `drive` is Δ·u. `rates` are
+    exponents of 2, because on a CPU `exp` slows down tenfold where it underflows and `exp2` does not.
     """
 
     @staticmethod
@@ -142,8 +144,9 @@ class _Recurrence(torch.autograd.Function):
             for decay, grad_state in zip(decays.unbind()[::-1], grad_states.unbind()[::-1], strict=True):
                 from_later = decay.mul_(grad_state.add_(from_later))
             from_later = from_later.clone()
-            # `decays` now holds decay * grad_state. Times the state before, that is the gradient of Δ·A.
-            grad_exponents = decays
+            # `decays` now holds decay * grad_state. Times the state before and ln 2, that is the
+            # gradient of the exponent.
+            grad_exponents = decays.mul_(math.log(2))
             grad_exponents[0].mul_(first_state)
             grad_exponents[1:].mul_(states[:-1])
 
@@ -165,7 +168,7 @@ def _advance(
     state: Tensor, steps: Tensor, drive: Tensor, rates: Tensor, write: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The decay and the state at each time step of one block."""
-    decays = torch.mul(steps, rates).exp_()
+    decays = torch.mul(steps, rates).exp2_()
     states = write * drive
     # One step at a time: closed forms divide by a cumulative decay, which underflows when steps are large.
     for decay, new_state in zip(decays.unbind(), states.unbind(), strict=True):

@@ -85,7 +85,7 @@ class VMambaMixer(nn.Module):
             skip=self.Ds.view(DIRECTIONS, -1),
         )
         mixed: Tensor = self.out_proj(self._normalise(merge(scanned, orders), inputs.dtype))
-        return mixed.unflatten(1, (rows, columns))
+        return mixed.view(features.shape)
 
     def _normalise(self, summed: Tensor, dtype: torch.dtype) -> Tensor:
         # The authors run in bfloat16 and round the sum to it. Rounding in a float32 run as well would
