@@ -1,7 +1,7 @@
 """Hedges findings offered as alternatives: "atelectasis or pneumonia", "edema versus infection"."""
 
 from radtrack.scorers.labels import Status
-from radtrack.scorers.rules.mentions import Mentions
+from radtrack.scorers.rules.mentions import Mention, Mentions
 from radtrack.scorers.rules.terms import MODIFIERS, PREPOSITIONS, Role, Term, role_at, skip
 
 _BEFORE_NOUN = MODIFIERS | {Role.UNKNOWN, Role.PART_ADJECTIVE, Role.PART, Role.LINK}
@@ -19,12 +19,13 @@ def apply_alternatives(terms: list[Term], mentions: Mentions) -> None:
         if term.role is Role.OR or term.role is Role.VERSUS:
             for option in _options(terms, index):
                 mention = mentions.get(option)
-                if (
-                    mention
-                    and mention.status is Status.POSITIVE
-                    and mention.finding not in _CERTAIN_EITHER_WAY
-                ):
+                if mention and _is_open_to_doubt(mention):
                     mention.decide(Status.UNCERTAIN, term)
+
+
+def _is_open_to_doubt(mention: Mention) -> bool:
+    is_certain = mention.is_affirmed or mention.finding in _CERTAIN_EITHER_WAY
+    return mention.status is Status.POSITIVE and not is_certain
 
 
 def _options(terms: list[Term], index: int) -> list[int]:

@@ -12,28 +12,27 @@ _LINE_KINDS = (
 )
 
 _PRESENT = {
-    "Enlarged Cardiomediastinum": "mediastinal mass|hematoma|fullness|lipomatosis",
-    "Cardiomegaly": "cardiomegaly, cardio megaly",
+    "Enlarged Cardiomediastinum": "mediastinal mass|hematoma|fullness|lipomatosis|adenopathy|lymphadenopathy",
+    "Cardiomegaly": "cardiomegaly, cardio megaly, atrial|ventricular|biventricular|chamber enlargement",
     "Lung Opacity": f"""
-        opacity|opacification|opacified|infiltrate|infiltration|haziness|shadowing|whiteout, white out,
+        opacity|opacification|opacified|infiltrate|infiltration|shadowing|whiteout, white out,
         {_AIRSPACE} disease|process|abnormality|filling|change, ground glass, groundglass,
-        scar|scarring|scarred|reticulation, reticular|reticulonodular|interstitial pattern|change,
-        interstitial lung? disease|abnormality, interstitial lung change, kerley b? line, septal line,
-        patchy|hazy|streaky|confluent|parenchymal density""",
+        scar|scarring|scarred|reticulation, reticular|interstitial pattern, interstitial lung disease,
+        kerley|b|kerley_b|septal line""",
     "Lung Lesion": f"""
         nodule|micronodule|mass|masslike|nodularity|tumor|neoplasm|carcinoma|malignancy|metastasis,
         nodular|masslike|mass_like|nodular_like|nodule_like|spiculated {_OPACITY}|lesion|focus,
+        nodular left|right upper|middle|lower? lobe|lung|basilar|apical {_OPACITY},
         {_LUNG}|cavitary|cavitating|coin|lobe|apical|hilar lesion, lung cancer, metastatic disease""",
-    "Edema": "edema|chf, heart|cardiac|ventricular|congestive failure, fluid|volume overload",
-    "Consolidation": f"""
-        consolidation|consolidated|consolidative, consolidative {_OPACITY}""",
+    "Edema": "pulmonary? edema, chf, heart|cardiac|ventricular|congestive failure, fluid|volume overload",
+    "Consolidation": f"consolidation|consolidated|consolidative, consolidative {_OPACITY}",
     "Pneumonia": "pneumonia|bronchopneumonia|infection|infectious|infective|pna",
-    "Atelectasis": "atelectasis|atelectatic|microatelectasis|collapse|collapsed",
+    "Atelectasis": "atelectasis|atelectatic|microatelectasis|fibroatelectasis|collapse|collapsed",
     "Pneumothorax": """
-        pneumothorax|hydropneumothorax|hemopneumothorax|pyopneumothorax|ptx, pleural air|gas,
+        pneumothorax|ptx, pleural air|gas,
         air|gas in|within the? left|right? pleural space|cavity""",
     "Pleural Effusion": """
-        effusion|hydrothorax|hemothorax|empyema, pleural|subpulmonic|fissural fluid,
+        effusion|hydrothorax|hemothorax|empyema, pleural effusion, pleural|subpulmonic|fissural fluid,
         pleural and|or|/|and_/_or|andor pericardial effusion|fluid,
         fluid in|within|along the? left|right? pleural|fissure|minor_fissure|major_fissure""",
     "Pleural Other": """
@@ -61,7 +60,8 @@ _LOOK_ALIKES = f"""
     abnormality|disease|process|complication|injury|dislocation|deformity|lesion|density,
     adenopathy|lymphadenopathy|node|hernia|emphysema|granuloma|calcification|aspiration|hemorrhage|contusion,
     pneumomediastinum|pneumoperitoneum|clip|shift|artifact|fat|bronchiectasis|tuberculosis, free air|gas,
-    mass effect, body|bone|muscle mass, cystic fibrosis, granulomatous infection, nipple shadow|shadowing,
+    tip, mass effect, body|bone|muscle mass, cystic fibrosis, granulomatous infection,
+    nipple shadow|shadowing, haziness,
     pericardial effusion|fluid, soft tissue edema|mass|{_OPACITY}, subcutaneous|wall|limb|leg edema,
     vertebral|body|endplate collapse, collapsed vertebra|vertebral, surgical|skin scar,
     metallic|calcific|radiopaque|bony {_OPACITY}, fatty infiltration, x ray tube"""

@@ -19,6 +19,7 @@ _SKIPPED = {word for (word,) in expand(SKIPPED_WORDS)}
 _NOUNS = {word for word, node in PHRASES.branches.items() if node.meaning and node.meaning.role in NOUNS}
 # Shorter words would take "baseline" and "portable" apart.
 _JOINABLE = {word for word in _KNOWN if len(word) > 4} | {"scar", "mass", "tube"}
+_FLUID_AND_AIR = frozenset({"hydropneumothorax", "hemopneumothorax", "pyopneumothorax"})
 _PLACEHOLDER = re.compile(r"x{2,}|unk|br", re.IGNORECASE)
 
 
@@ -29,16 +30,23 @@ def is_placeholder(written: str) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def read_word(written: str) -> tuple[str, ...]:
-    """Usually one word; none if it carries no meaning here; three for two words that lost their slash."""
+    """One word; none if it means nothing here; several for a compound or a pair that lost its slash."""
     word = normalize(written)
     if word in _SKIPPED or is_placeholder(word):
         return ()
     if word in _KNOWN:
         return (word,)
+    if word in _FLUID_AND_AIR:
+        return ("hydrothorax", "and", "pneumothorax")
     if word.endswith("ly"):
         return ()
     for cut in range(4, len(written) - 3):
         first, second = normalize(written[:cut]), normalize(written[cut:])
-        if first in _JOINABLE and second in _JOINABLE and (first in _NOUNS or second in _NOUNS):
+        if _lost_slash(first, second) or _lost_slash(second, first):
             return (first, "/", second)
     return (word,)
+
+
+def _lost_slash(noun: str, other: str) -> bool:
+    """Text preparation turns "atelectasis/scar" into one word. A long half need not be a known word."""
+    return noun in _NOUNS and noun in _JOINABLE and (other in _JOINABLE or (len(noun) > 7 and len(other) > 7))

@@ -13,6 +13,7 @@ class Mention:
     start: int
     end: int
     is_weak: bool
+    is_affirmed: bool = False  # "no change in A or B" offers no alternatives
 
     @classmethod
     def of(cls, term: Term) -> "Mention":
@@ -23,7 +24,10 @@ class Mention:
         """Takes the cue's status, and the cue into the span. What is negated or set aside stays so."""
         if self.status is None or self.status is Status.NEGATIVE:
             return
-        self.status = status
+        if status is Status.POSITIVE:
+            self.is_affirmed = True
+        else:
+            self.status = status
         self.start, self.end = min(self.start, cue.start), max(self.end, cue.end)
 
 

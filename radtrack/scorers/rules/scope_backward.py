@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from radtrack.scorers.labels import Status
 from radtrack.scorers.rules.mentions import Mentions
 from radtrack.scorers.rules.scope_forward import looks_forward
-from radtrack.scorers.rules.terms import PREPOSITIONS, VERBS, Cue, Reach, Role, Term, role_at, skip
+from radtrack.scorers.rules.terms import PREPOSITIONS, THINGS, VERBS, Cue, Reach, Role, Term, role_at, skip
 
 # "A, which has resolved", "A seen before but now resolved"
 _BEFORE_CUE = VERBS | {Role.COMMA, Role.AND, Role.BREAK, Role.COLON, Role.THERE_IS}
 _CLAUSE_STARTS = frozenset({Role.BREAK, Role.CUE, Role.LINE_BREAK, Role.LINK, Role.COLON})
 _PREDICATES = VERBS | {Role.THERE_IS, Role.WITH}
-_THINGS = frozenset({Role.FINDING, Role.OTHER_FINDING})
 _BARE_ANSWER = VERBS | {Role.UNKNOWN}
 
 
@@ -43,10 +42,10 @@ def _subjects(terms: list[Term], cue_index: int, cue: Cue) -> Iterator[int]:
     yield from item
     is_list = False
     while role_at(terms, boundary) in joins or (
-        is_list and role_at(terms, boundary) in _THINGS | {Role.COMMA}
+        is_list and role_at(terms, boundary) in THINGS | {Role.COMMA}
     ):
         is_list = True
-        last = boundary if terms[boundary].role in _THINGS else boundary - 1
+        last = boundary if terms[boundary].role in THINGS else boundary - 1
         item, boundary = _item(terms, last, cue, is_nearest=False)
         if role_at(terms, boundary) in _PREDICATES:
             return
@@ -57,12 +56,14 @@ def _subjects(terms: list[Term], cue_index: int, cue: Cue) -> Iterator[int]:
 def _item(terms: list[Term], index: int, cue: Cue, *, is_nearest: bool) -> tuple[list[int], int]:
     """The things in the list item that ends at `index`, and the index of what bounds it on the left."""
     found: list[int] = []
-    is_attached = False  # as the opacity is in "opacity around the mass"
+    is_attached = False  # to what was found so far, which then only locates it: "opacity around the mass"
     while index >= 0:
         role, finding = terms[index].role, terms[index].meaning.finding
-        if role in _THINGS and (not finding or cue.applies_to(finding)):
+        if role in THINGS and (not finding or cue.applies_to(finding)):
             if found and not is_attached and finding != terms[found[-1]].meaning.finding:
                 break
+            if is_attached:
+                found.clear()
             found.append(index)
             is_attached = False
         elif role in PREPOSITIONS or role is Role.OF:

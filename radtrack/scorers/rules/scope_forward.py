@@ -1,14 +1,18 @@
 """Applies cues to the findings after them: "no A, B or C", "may represent A"."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from radtrack.scorers.labels import Status
 from radtrack.scorers.rules.mentions import Mentions
 from radtrack.scorers.rules.terms import (
+    COPULAS,
+    DEVICES,
     MODIFIERS,
     NOUNS,
     PREPOSITIONS,
     SEPARATORS,
+    THINGS,
     VERBS,
     Cue,
     Quality,
@@ -22,10 +26,11 @@ from radtrack.scorers.rules.terms import (
 
 _CLAUSE_STARTS = frozenset({Role.BREAK, Role.THERE_IS, Role.WITH})
 _ITEM_STARTS = frozenset({Role.DETAIL, Role.ASSERTION, Role.THE, Role.LINE_BREAK})
+_POSSIBLE_ENDS = _CLAUSE_STARTS | _ITEM_STARTS | {Role.LINK, Role.COMMA, Role.AND}
 _ITEM_ENDS = NOUNS | {Role.COMMA, Role.AND}
 _LIST_ENDS = _CLAUSE_STARTS | VERBS | {Role.CUE, Role.LINK, Role.ASSERTION}
-_NOUN_PHRASE = MODIFIERS | {Role.UNKNOWN, Role.PART_ADJECTIVE}
-_COPULAS = frozenset({Role.VERB, Role.SINGULAR_VERB})
+_NOUN_PHRASE = MODIFIERS | {Role.UNKNOWN, Role.PART_ADJECTIVE, Role.PART}
+_RELATIONS = PREPOSITIONS | {Role.OF}
 
 
 @dataclass(slots=True)
@@ -34,6 +39,7 @@ class _Scope:
     cue: Cue
     items: int = 0  # the nouns it has covered
     has_or: bool = False
+    has_disease: bool = False
     is_paused: bool = False  # by a verb; "no opacity is seen to suggest pneumonia" takes it up again
 
 
@@ -42,7 +48,9 @@ def looks_forward(terms: list[Term], index: int, cue: Cue) -> bool:
         return cue.reach is not Reach.BACKWARD
     if role_at(terms, index - 1) in VERBS | {Role.COLON}:
         return False
-    noun = skip(terms, index + 1, _NOUN_PHRASE | {Role.PART, Role.THE})
+    noun = skip(terms, index + 1, _NOUN_PHRASE | {Role.THE})
+    if role_at(terms, index - 1) is Role.FINDING and role_at(terms, noun + 1) in VERBS:
+        return False  # "pneumothorax absent effusion present"
     return role_at(terms, noun) is Role.FINDING and cue.applies_to(terms[noun].meaning.finding)
 
 
@@ -56,9 +64,17 @@ class _Reader:
     def __init__(self, terms: list[Term], mentions: Mentions) -> None:
         self._terms = terms
         self._mentions = mentions
-        self._or_follows = _or_follows(terms)
         self._scope: _Scope | None = None
         self._has_positive = False
+
+    @cached_property
+    def _or_follows(self) -> list[bool]:
+        """For each term, whether the list it stands in goes on to an "or"."""
+        follows = [False] * len(self._terms)
+        for index in range(len(self._terms) - 2, -1, -1):
+            role = self._terms[index + 1].role
+            follows[index] = role is Role.OR or (follows[index + 1] and role not in _LIST_ENDS)
+        return follows
 
     def read(self) -> None:
         for index, term in enumerate(self._terms):
@@ -84,7 +100,7 @@ class _Reader:
 
     def _outlasts(self, scope: _Scope, index: int, cue: Cue) -> bool:
         """Whether the cue at `index` is itself under the earlier one: "no suspicion of", "if there is no"."""
-        if scope.cue.status is Status.UNCERTAIN or scope.cue.target is not Target.ANYTHING:
+        if scope.cue.status in (Status.UNCERTAIN, Status.POSITIVE) or scope.cue.target is not Target.ANYTHING:
             return False
         if cue.reach is Reach.INFERENCE:
             return self._denies_inference(index)
@@ -99,15 +115,24 @@ class _Reader:
 
     def _ends(self, scope: _Scope, index: int) -> bool:
         role = self._terms[index].role
+        if role not in _POSSIBLE_ENDS:
+            return False
         if role in _CLAUSE_STARTS:
-            # "if there is", "may be associated with"
-            return scope.items > 0 or role is Role.BREAK or scope.cue.status is Status.NEGATIVE
+            if role is Role.BREAK or role_at(self._terms, index - 1) is Role.COMMA:
+                return True
+            # "if there is" and "may be associated with" go on; "possibly loculated with" does not.
+            is_spent = role is Role.WITH and role_at(self._terms, index - 1) is Role.UNKNOWN
+            return is_spent or scope.items > 0 or scope.cue.status is Status.NEGATIVE
         if role is Role.LINK:
             return scope.items > 0 and not (
                 scope.cue.status is not Status.UNCERTAIN and self._denies_inference(index)
             )
         if scope.items == 0:
-            return scope.cue.reach is Reach.NEXT_PHRASE and role in (Role.COMMA, Role.AND)
+            # "not hyperinflated, small effusion"
+            is_spent = role in (Role.COMMA, Role.AND) or (
+                role in (Role.DETAIL, Role.ASSERTION) and role_at(self._terms, index - 1) is Role.UNKNOWN
+            )
+            return is_spent and scope.cue.reach is Reach.NEXT_PHRASE
         return role in _ITEM_STARTS and self._starts_statement(scope, index)
 
     def _starts_statement(self, scope: _Scope, index: int) -> bool:
@@ -118,7 +143,7 @@ class _Reader:
         if scope.cue.target is not Target.ANYTHING:
             # "removal of the tube and the left drain" and "may be A and small B" are still lists.
             if previous is Role.AND or role is Role.THE:
-                return self._terms[index].meaning.quality is Quality.STABLE
+                return self._terms[index].meaning.quality in (Quality.STABLE, Quality.NEW, Quality.ENLARGED)
             if scope.cue.target is Target.DEVICES and role is Role.DETAIL:
                 return False
         return role is Role.ASSERTION or not self._or_follows[index]
@@ -129,10 +154,12 @@ class _Reader:
             self._mentions[index].decide(scope.cue.status, scope.term)
         if role in NOUNS:
             scope.items += 1
+            scope.has_disease |= role in THINGS and self._terms[index].meaning.finding != DEVICES
         elif role is Role.LINK:
             scope.items, scope.is_paused = 0, False
         elif role in VERBS:
-            scope.is_paused = scope.items > 0
+            # After a separator it is an adjective: "or visualized pneumothorax".
+            scope.is_paused = scope.items > 0 and role_at(self._terms, index - 1) not in SEPARATORS
         elif role is Role.OR:
             scope.has_or, scope.is_paused = True, False
 
@@ -142,34 +169,33 @@ class _Reader:
             return False
         if term.meaning.is_clause:
             return term.start < scope.term.start or (scope.items <= 1 and scope.cue.status is None)
-        if scope.items == 0:
+        if self._is_landmark(scope, index):
+            return False
+        if scope.items == 0 or scope.has_or:
             return True
-        return not self._is_landmark(index) and (scope.has_or or not self._has_own_predicate(index))
+        if term.meaning.finding == DEVICES and scope.has_disease and scope.cue.target is Target.ANYTHING:
+            return self._or_follows[index]  # "no pneumothorax, tube in stomach"
+        return not self._has_own_predicate(index)
 
-    def _is_landmark(self, index: int) -> bool:
+    def _is_landmark(self, scope: _Scope, index: int) -> bool:
         """Whether the finding only locates what is denied: "no cavity in the mass", "no kink of the tube"."""
         terms = self._terms
         before = skip(terms, index - 1, _NOUN_PHRASE, -1)
         if role_at(terms, before) is Role.THE:
-            return role_at(terms, before - 1) in PREPOSITIONS | {Role.OF}
-        return role_at(terms, before) in PREPOSITIONS and terms[index].meaning.finding == "Support Devices"
+            relation = role_at(terms, before - 1)
+            if relation is Role.OF and scope.items == 0 and terms[index].meaning.finding != DEVICES:
+                # "no trace of the effusion" denies it; "no enlargement of the effusion" does not.
+                return terms[before - 2].meaning.is_noun
+            return relation in _RELATIONS or (before > 0 and terms[before - 1].meaning.is_noun)
+        return role_at(terms, before) in PREPOSITIONS and terms[index].meaning.finding == DEVICES
 
     def _has_own_predicate(self, index: int) -> bool:
         """As the effusion has in "no pneumothorax, effusion is unchanged"."""
         terms = self._terms
-        predicate = skip(terms, index + 1, _COPULAS)
+        predicate = skip(terms, index + 1, COPULAS)
         if role_at(terms, predicate) is Role.PERSISTS:
             return True
         if role_at(terms, predicate) not in (Role.ASSERTION, Role.DETAIL):
             return False
         ends_phrase = role_at(terms, predicate + 1) in SEPARATORS | PREPOSITIONS | {Role.STOP}
         return predicate > index + 1 or (ends_phrase and terms[predicate].role is Role.ASSERTION)
-
-
-def _or_follows(terms: list[Term]) -> list[bool]:
-    """For each term, whether the list it stands in goes on to an "or"."""
-    follows = [False] * len(terms)
-    for index in range(len(terms) - 2, -1, -1):
-        role = terms[index + 1].role
-        follows[index] = role is Role.OR or (follows[index + 1] and role not in _LIST_ENDS)
-    return follows

@@ -1,6 +1,6 @@
 """Sets aside findings that the sentence places where CheXpert's observation cannot be."""
 
-from radtrack.scorers.rules.terms import MODIFIERS, Meaning, Part, Role, Term, role_at, skip
+from radtrack.scorers.rules.terms import COPULAS, MODIFIERS, Meaning, Part, Role, Term, role_at, skip
 
 _WRONG_SITE = {
     "Lung Lesion": Part.OUTSIDE_LUNGS,
@@ -12,7 +12,6 @@ _WRONG_SITE = {
     "Fracture": Part.HARDWARE,
 }
 _BEFORE_SITE = MODIFIERS | {Role.THE, Role.UNKNOWN}
-_IS_SEEN = frozenset({Role.VERB, Role.SINGULAR_VERB})
 _OTHER_FINDING = Meaning(Role.OTHER_FINDING)
 
 
@@ -29,9 +28,9 @@ def without_other_sites(terms: list[Term]) -> list[Term]:
 def _is_elsewhere(terms: list[Term], index: int) -> bool:
     finding = terms[index].meaning.finding
     sites = [index - 1]
-    following = skip(terms, index + 1, _IS_SEEN)
+    following = skip(terms, index + 1, COPULAS)
     if role_at(terms, following) in (Role.OF, Role.INSIDE):
         sites.append(skip(terms, following + 1, _BEFORE_SITE))
     if finding == "Fracture":
-        sites += [skip(terms, index + 1, _BEFORE_SITE), skip(terms, index - 1, _IS_SEEN, -1)]
+        sites += [skip(terms, index + 1, _BEFORE_SITE), skip(terms, index - 1, COPULAS, -1)]
     return any(0 <= site < len(terms) and terms[site].meaning.part is _WRONG_SITE[finding] for site in sites)

@@ -7,6 +7,7 @@ from radtrack.scorers.rules.terms import (
     MODIFIERS,
     PREPOSITIONS,
     SEPARATORS,
+    THINGS,
     VERBS,
     Meaning,
     Quality,
@@ -20,9 +21,9 @@ _PARTS = frozenset({Role.PART, Role.PART_ADJECTIVE})
 _ADJECTIVE_LIST = SEPARATORS | {Role.PART_ADJECTIVE}
 _BEFORE_NOUN = MODIFIERS | {Role.THE}
 _BETWEEN_QUALITY_AND_PART = _BEFORE_NOUN | {Role.OF, Role.ASPECT}
-_THINGS = frozenset({Role.FINDING, Role.OTHER_FINDING})
-_DESCRIBABLE = _PARTS | _THINGS
-_NEW_TOPIC = _THINGS | {Role.WITH, Role.THERE_IS}
+_BEFORE_PREDICATE = _PARTS | VERBS | {Role.ASPECT, Role.AND}
+_DESCRIBABLE = _PARTS | THINGS
+_NEW_TOPIC = THINGS | {Role.WITH, Role.THERE_IS}
 _SPENDS_QUALITIES = _NEW_TOPIC | VERBS | PREPOSITIONS | {Role.UNKNOWN, Role.BREAK}
 
 
@@ -65,10 +66,11 @@ def _statement(terms: list[Term], index: int, qualities: list[int]) -> tuple[int
         finding,
         statuses[quality],
         is_clause=quality <= Quality.NORMAL or (at > index and not word.meaning.is_noun),
-        is_weak=quality is Quality.STABLE,
+        is_weak=quality <= Quality.STABLE,
     )
     end = terms[index + 1].end if role_at(terms, index + 1) is Role.ASPECT else part.end
-    return max(at, index), Term(Role.FINDING, meaning, min(part.start, word.start), max(end, word.end))
+    position = at if word.meaning.is_noun else max(at, index)
+    return position, Term(Role.FINDING, meaning, min(part.start, word.start), max(end, word.end))
 
 
 class _Reader:
@@ -106,11 +108,12 @@ class _Reader:
         if terms[index].role is Role.PART:
             return True
         head = skip(terms, index + 1, _ADJECTIVE_LIST)
-        if role_at(terms, head) in MODIFIERS:
-            return terms[head].meaning.quality is not None or head > index + 1
-        return role_at(terms, head) in (Role.ASPECT, Role.COLON) or (
-            head > index + 1 and role_at(terms, head) is Role.PART
-        )
+        role = role_at(terms, head)
+        if role in MODIFIERS and terms[head].meaning.quality is not None:
+            return True
+        if head > index + 1:  # "mediastinal and left hilar contours"
+            return role_at(terms, skip(terms, head, MODIFIERS | _ADJECTIVE_LIST)) in (Role.ASPECT, Role.PART)
+        return role in (Role.ASPECT, Role.COLON)
 
     def _add_subject(self, index: int) -> None:
         if self._waiting or not self._is_listing:
@@ -134,6 +137,8 @@ class _Reader:
         noun = role_at(terms, skip(terms, index + 1, _BETWEEN_QUALITY_AND_PART))
         if role_at(terms, index + 1) is Role.OF:
             return noun in _DESCRIBABLE or not terms[index].meaning.is_noun
+        if noun in _PARTS and not any(terms[s.index].meaning.part in OBSERVATIONS for s in self._group):
+            return not self._has_predicate(skip(terms, index + 1, _BETWEEN_QUALITY_AND_PART))
         previous = role_at(terms, index - 1)
         if previous in VERBS or role_at(terms, index + 1) is Role.THE:
             return False
@@ -141,3 +146,8 @@ class _Reader:
         if last.before or last.after:
             return noun in _DESCRIBABLE or noun is Role.UNKNOWN
         return previous is Role.AND and noun in _DESCRIBABLE
+
+    def _has_predicate(self, part: int) -> bool:
+        """As the heart has in "hila prominent heart size normal"."""
+        index = skip(self._terms, part + 1, _BEFORE_PREDICATE)
+        return role_at(self._terms, index) in MODIFIERS and self._terms[index].meaning.quality is not None

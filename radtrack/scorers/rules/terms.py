@@ -5,6 +5,8 @@ from enum import IntEnum, auto
 
 from radtrack.scorers.labels import Status
 
+DEVICES = "Support Devices"
+
 
 class Role(IntEnum):
     """What a phrase does in its sentence."""
@@ -40,6 +42,7 @@ class Role(IntEnum):
     THERE_IS = auto()
     BREAK = auto()  # "but", ";"
     STOP = auto()
+    PARAGRAPH = auto()
 
     HISTORY_HEADING = auto()
     BODY_HEADING = auto()
@@ -51,7 +54,9 @@ MODIFIERS = frozenset({Role.MODIFIER, Role.DETAIL, Role.ASSERTION})
 VERBS = frozenset({Role.VERB, Role.SINGULAR_VERB, Role.PERSISTS})
 SEPARATORS = frozenset({Role.AND, Role.OR, Role.VERSUS, Role.COMMA})
 PREPOSITIONS = frozenset({Role.INSIDE, Role.PREPOSITION})
-NOUNS = frozenset({Role.FINDING, Role.OTHER_FINDING, Role.PART, Role.ASPECT})
+COPULAS = frozenset({Role.VERB, Role.SINGULAR_VERB})
+THINGS = frozenset({Role.FINDING, Role.OTHER_FINDING})
+NOUNS = THINGS | {Role.PART, Role.ASPECT}
 
 
 class Part(IntEnum):
@@ -69,6 +74,8 @@ class Quality(IntEnum):
     """What is said of a part. Where several apply, the highest decides."""
 
     UNREMARKED = auto()  # "tortuous", "midline": completes a statement without giving a size
+    NEW = auto()
+    HIDDEN = auto()
     STABLE = auto()
     BORDERLINE = auto()
     NORMAL = auto()
@@ -102,7 +109,7 @@ class Cue:
     def applies_to(self, finding: str) -> bool:
         if self.target is Target.ANYTHING:
             return True
-        return (finding == "Support Devices") == (self.target is Target.DEVICES)
+        return (finding == DEVICES) == (self.target is Target.DEVICES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +123,9 @@ class Meaning:
     is_noun: bool = False  # of a quality: "enlargement", not "enlarged"
     is_clause: bool = False  # of a finding: "the heart is enlarged", which an earlier "no" cannot reach
     is_weak: bool = False  # of a finding: any other statement about it prevails
+
+
+UNKNOWN = Meaning(Role.UNKNOWN)
 
 
 @dataclass(slots=True)

@@ -4,32 +4,35 @@ import re
 
 from radtrack.scorers.labels import Status
 from radtrack.scorers.rules.lexicon import LONGEST_WORD, PHRASES, is_placeholder, read_word
-from radtrack.scorers.rules.terms import Cue, Meaning, Reach, Role, Target, Term
+from radtrack.scorers.rules.terms import UNKNOWN, Cue, Meaning, Reach, Role, Target, Term
 
 _LETTERS = r"[^\W\d_]+"
 _WORD = re.compile(_LETTERS)
 _TOKEN = re.compile(
     rf"""
-    (?P<abbreviation>\b(?:e\.g|i\.e|[ap]\.m|approx|incl|dr|cf)\ ?\.)
+    \ ?(?:  # taking the space here saves a failed attempt at every one
+    (?P<abbreviation_or_date>(?:e\.g|i\.e|[ap]\.m|approx|incl|dr|cf)\ ?\.|may,?\s\d)
     # An apostrophe, a soft hyphen or a hyphen at a line's end does not end a word.
     | (?P<word>{_LETTERS}(?:(?:['\u2019\u00ad]|-\r?\n){_LETTERS})?|[/;&])
     | (?P<decimal>\.(?<=\d\.)\d+|\.(?<=\ \.)\d+)
-    | (?P<item>(?:\r\n?|\n)[ \t]*+(?:\d{{1,2}}[.)](?!\d)|[-*\u2022\r\n]))
+    | (?P<paragraph>(?>\r\n?|\n)[ \t]*+(?=[\r\n]))
+    | (?P<item>(?>\r\n?|\n)[ \t]*+(?:\d{{1,2}}[.)](?!\d)|[-*]))
     | (?P<mark>\r\n|[.,:?!\r\n\u2022])
-    """,
+    )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _ANSWER = re.compile(r" {0,2}(?:yes|no|none) ?(?:[.\r\n]|$)", re.IGNORECASE)
 
-_UNKNOWN = Meaning(Role.UNKNOWN)
 _MARKS = {
     ".": Meaning(Role.STOP),
     ",": Meaning(Role.COMMA),
     ":": Meaning(Role.COLON),
     "\n": Meaning(Role.LINE_BREAK),
+    "\n\n": Meaning(Role.PARAGRAPH),
     "?word": Meaning(Role.CUE, cue=Cue(Status.UNCERTAIN, Reach.FORWARD, Target.DISEASES)),
     "word?": Meaning(Role.CUE, cue=Cue(Status.UNCERTAIN, Reach.BACKWARD, Target.DISEASES)),
 }
+_LAYOUT = {"item": ".", "paragraph": "\n\n"}
 _SAME_MARK = {"!": ".", "\u2022": ".", "\r": "\n", "\r\n": "\n"}
 # A line that ends on one of these goes on, even if the next starts with a capital.
 _UNFINISHED = frozenset(
@@ -51,7 +54,7 @@ def find_terms(report: str) -> list[Term]:
     while index < count:
         word, start, end = tokens[index]
         index += 1
-        meaning = _MARKS.get(word, _UNKNOWN)
+        meaning = _MARKS.get(word, UNKNOWN)
         node, ahead = PHRASES.branches.get(word), index
         while node is not None:
             if node.meaning is not None:
@@ -60,7 +63,7 @@ def find_terms(report: str) -> list[Term]:
                 ahead += 1
             node = node.branches.get(tokens[ahead][0]) if ahead < count else None
             ahead += 1
-        if meaning is _UNKNOWN and terms and terms[-1].meaning is _UNKNOWN:
+        if meaning is UNKNOWN and terms and terms[-1].meaning is UNKNOWN:
             terms[-1].end = end
         elif meaning.role is not Role.FILLER:
             terms.append(Term(meaning.role, meaning, start, end))
@@ -70,17 +73,16 @@ def find_terms(report: str) -> list[Term]:
 def _tokenize(report: str) -> list[_Token]:
     tokens: list[_Token] = []
     for match in _TOKEN.finditer(report):
-        kind = match.lastgroup
-        start, end = match.span()
+        kind = match.lastgroup or ""
+        start, end = match.span(kind)
         if kind == "word":
-            for word in read_word(match[0][:LONGEST_WORD]):
+            for word in read_word(match[kind][:LONGEST_WORD]):
                 tokens.append((word, start, end))
-        elif kind in ("mark", "item") and tokens:
-            marks = _read_mark(report, start, end, tokens[-1][0]) if kind == "mark" else (".",)
-            for mark in marks:
+        elif kind == "mark":
+            for mark in _read_mark(report, start, end, tokens[-1][0] if tokens else "."):
                 tokens.append((mark, start, end))
-        elif match[0] == "?":
-            tokens.append(("?word", start, end))
+        elif kind in _LAYOUT:
+            tokens.append((_LAYOUT[kind], start, end))
     return tokens
 
 
@@ -95,5 +97,5 @@ def _read_mark(report: str, start: int, end: int, previous: str) -> tuple[str, .
     if mark == "?":
         if _ANSWER.match(report, end):
             return (":",)
-        return ("word?", ".") if report[start - 1].isalpha() else ("?word",)
+        return ("word?", ".") if report[start - 1 : start].isalpha() else ("?word",)
     return (mark,)
