@@ -62,9 +62,7 @@ def read_labels(path: Path, key: str, ids: Sequence[str]) -> Table:
 
 def label(reports: Sequence[str]) -> Table:
     rows = RuleLabeler().label(reports)
-    return np.array(
-        [[row[finding].status if finding in row else BLANK for finding in SCORED] for row in rows]
-    )
+    return np.array([[row[finding].status if finding in row else BLANK for finding in SCORED] for row in rows])
 
 
 def f1(truth: Table, predicted: Table, positives: Sequence[int]) -> float:
@@ -75,9 +73,7 @@ def f1(truth: Table, predicted: Table, positives: Sequence[int]) -> float:
 
 def f1_with_interval(truth: Table, predicted: Table, positives: Sequence[int]) -> str:
     resamples = np.random.default_rng(0).integers(len(truth), size=(RESAMPLES, len(truth)))
-    low, high = np.percentile(
-        [f1(truth[rows], predicted[rows], positives) for rows in resamples], [2.5, 97.5]
-    )
+    low, high = np.percentile([f1(truth[rows], predicted[rows], positives) for rows in resamples], [2.5, 97.5])
     return f"{f1(truth, predicted, positives):.3f} ({low:.3f}-{high:.3f})"
 
 

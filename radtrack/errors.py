@@ -1,5 +1,6 @@
 """Errors that are shown as one message. None of them may quote report text."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -13,10 +14,14 @@ class InputError(RadtrackError, ValueError):
     """Bad input or usage. The command line exits with 2."""
 
 
-def examples(names: Collection[str], most: int = 3) -> str:
-    """The first few names, for a message."""
-    shown = ", ".join(name if len(name) <= 100 else f"{name[:20]}..." for name in islice(names, most))
+def examples(names: Collection[str], most: int = 3, longest: int = 100) -> str:
+    """The first few names, for a message. A very long one may be a report in the wrong column."""
+    shown = ", ".join(name if len(name) <= longest else f"{name[:20]}..." for name in islice(names, most))
     return f"{shown}, ..." if len(names) > most else shown
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

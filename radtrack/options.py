@@ -44,6 +44,11 @@ class Options(BaseModel):
             name = str(problem["loc"][0])
             raise InputError(f"{flag(name)} {values.get(name)}: {problem['msg']}.") from None
 
+    def parameters(self) -> dict[str, Any]:
+        """The options that are set, as plain values for a run's record."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        return {name: ",".join(value) if isinstance(value, list) else value for name, value in values.items()}
+
 
 class ScoringOptions(Options):
     """What is scored, and how."""
@@ -60,11 +65,12 @@ class ScoringOptions(Options):
     split: Annotated[Literal["train", "val", "test"], BeforeValidator(_split_name)] = Field(
         "test", description="The split to score."
     )
-    section: Literal["findings", "impression", "findings+impression"] = Field(
-        "findings", description="The part of the report to score."
+    section: Literal["findings", "impression", "findings+impression"] | None = Field(
+        None, description="The part of the report to score. Default: what the data holds, usually findings."
     )
     text_prep: str | None = Field(
-        None, description="r2gen-iu, r2gen-mimic, r2gengpt-mimic or none. Default: the benchmark's for the dataset."
+        None,
+        description="r2gen-iu, r2gen-mimic, r2gengpt-mimic or none. Default: the benchmark's for the dataset.",
     )
     reference_cut: Literal["none", "r2gen", "tokenizer"] = Field(
         "none", description="Shorten references as a paper did."
@@ -97,6 +103,7 @@ class Decoding(Options):
 class ModelOptions(Decoding):
     """How a checkpoint is loaded and run."""
 
+    images: UserPath | None = Field(None, description="The image folder, if it is not beside annotation.json.")
     prompt: str | None = Field(
         None, description="The instruction. It may hold {indication}, {comparison}, {age} and {sex}."
     )
@@ -110,6 +117,13 @@ class ModelOptions(Decoding):
         None, description="Whether a chat model's processor tiles each image. Default: the checkpoint's."
     )
     base: Source | None = Field(None, description="The model under a PEFT adapter. Default: the one it names.")
+    llm: Source | None = Field(None, description="A .pth file's language model. Default: the one it names.")
+    encoder: Source | None = Field(None, description="A .pth file's base encoder. Default: the one it names.")
+    partial_lora: Literal["released", "intended"] | None = Field(
+        None, description="EMRRG's Partial LoRA as its released code behaves (the default), or as intended."
+    )
+    served_model: str | None = Field(None, description="The model's name on a server. Default: its only one.")
+    allow_remote: bool = Field(False, description="Allow sending images to a server on another machine.")
     trust_remote_code: bool = Field(False, description="Run Python code that comes with a model.")
 
 

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 Parameters = Mapping[str, str | int | float | bool | None]
 
 
+def prefixed(group: str, parameters: Parameters) -> Parameters:
+    """Those that are set, under names that cannot clash with a user's own parameters."""
+    return {f"{group}.{name}": value for name, value in parameters.items() if value is not None}
+
+
 @dataclass(frozen=True)
 class Study:
     id: str

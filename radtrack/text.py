@@ -1,4 +1,4 @@
-"""Named text preparations, and the cuts that papers apply to references."""
+"""Named text preparations, section splitting, and the cuts that papers apply to references."""
 
 import re
 from collections import Counter
@@ -16,7 +16,13 @@ _LIST_NUMBERS = (
     *((f" {number}. ", ". ") for number in range(2, 6)),
 )
 _IU_REPLACEMENTS = (*[("..", ".")] * 3, *_LIST_NUMBERS)
-_MIMIC_REPLACEMENTS = (("\n", " "), *[("__", "_")] * 7, *[("  ", " ")] * 6, *[("..", ".")] * 8, *_LIST_NUMBERS)
+_MIMIC_REPLACEMENTS = (
+    ("\n", " "),
+    *[("__", "_")] * 7,
+    *[("  ", " ")] * 6,
+    *[("..", ".")] * 8,
+    *_LIST_NUMBERS,
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,15 @@ PREPARATIONS: dict[str, Transform] = {
 
 def has_words(text: str) -> bool:
     return re.search(r"[^\W_]", text) is not None
+
+
+def split_sections(report: str) -> dict[str, str]:
+    """The text after "Findings:" and after "Impression:", for those labels that the report has."""
+    _, *parts = re.split(r"\b(findings|impression)s? ?:", report, flags=re.IGNORECASE)
+    sections: dict[str, str] = {}
+    for label, text in zip(parts[::2], parts[1::2], strict=True):
+        sections[label.lower()] = f"{sections.get(label.lower(), '')} {text.strip()}".strip()
+    return sections
 
 
 def vocabulary_cut(training_reports: Iterable[str], min_count: int, max_words: int) -> Transform:

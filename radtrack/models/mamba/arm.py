@@ -199,9 +199,7 @@ class ArmEncoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         size = self.config.image_size
         if images.shape[1:] != (3, size, size):
-            raise ValueError(
-                f"expected images of shape (batch, 3, {size}, {size}), got {tuple(images.shape)}"
-            )
+            raise ValueError(f"expected images of shape (batch, 3, {size}, {size}), got {tuple(images.shape)}")
         patches = self.patch_embed(images).flatten(2).mT
         middle = patches.shape[1] // 2
         class_tokens = self.cls_token.expand(len(images), -1, -1)

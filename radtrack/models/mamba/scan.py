@@ -45,9 +45,7 @@ def selective_scan(
 @cache
 def _cuda_kernel() -> Callable[..., Tensor] | None:
     try:
-        kernel: Callable[..., Tensor] = import_module(
-            "mamba_ssm.ops.selective_scan_interface"
-        ).selective_scan_fn
+        kernel: Callable[..., Tensor] = import_module("mamba_ssm.ops.selective_scan_interface").selective_scan_fn
     except ImportError:
         return None
     return kernel
@@ -164,9 +162,7 @@ def _blocks(length: int, state: Tensor) -> list[slice]:
     return [slice(start, start + size) for start in range(0, length, size)]
 
 
-def _advance(
-    state: Tensor, steps: Tensor, drive: Tensor, rates: Tensor, write: Tensor
-) -> tuple[Tensor, Tensor]:
+def _advance(state: Tensor, steps: Tensor, drive: Tensor, rates: Tensor, write: Tensor) -> tuple[Tensor, Tensor]:
     """The decay and the state at each time step of one block."""
     decays = torch.mul(steps, rates).exp2_()
     states = write * drive

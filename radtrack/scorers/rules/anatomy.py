@@ -72,10 +72,7 @@ ANATOMY_PHRASES = [
     *((Meaning(Role.PART_ADJECTIVE, part=part), pattern) for part, pattern in _ADJECTIVES.items()),
     (Meaning(Role.ASPECT), _ASPECTS),
     *((Meaning(role, quality=quality), pattern) for role, quality, pattern in _QUALITIES),
-    *(
-        (Meaning(Role.MODIFIER, quality=quality, is_noun=True), pattern)
-        for quality, pattern in _QUALITY_NOUNS.items()
-    ),
+    *((Meaning(Role.MODIFIER, quality=quality, is_noun=True), pattern) for quality, pattern in _QUALITY_NOUNS.items()),
 ]
 
 # By CheXpert's convention a size that is only "stable" is uncertain: it may have been enlarged before.

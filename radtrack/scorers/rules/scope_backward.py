@@ -41,9 +41,7 @@ def _subjects(terms: list[Term], cue_index: int, cue: Cue) -> Iterator[int]:
     item, boundary = _item(terms, skip(terms, cue_index - 1, _BEFORE_CUE, -1), cue, is_nearest=True)
     yield from item
     is_list = False
-    while role_at(terms, boundary) in joins or (
-        is_list and role_at(terms, boundary) in THINGS | {Role.COMMA}
-    ):
+    while role_at(terms, boundary) in joins or (is_list and role_at(terms, boundary) in THINGS | {Role.COMMA}):
         is_list = True
         last = boundary if terms[boundary].role in THINGS else boundary - 1
         item, boundary = _item(terms, last, cue, is_nearest=False)

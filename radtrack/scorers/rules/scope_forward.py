@@ -124,9 +124,7 @@ class _Reader:
             is_spent = role is Role.WITH and role_at(self._terms, index - 1) is Role.UNKNOWN
             return is_spent or scope.items > 0 or scope.cue.status is Status.NEGATIVE
         if role is Role.LINK:
-            return scope.items > 0 and not (
-                scope.cue.status is not Status.UNCERTAIN and self._denies_inference(index)
-            )
+            return scope.items > 0 and not (scope.cue.status is not Status.UNCERTAIN and self._denies_inference(index))
         if scope.items == 0:
             # "not hyperinflated, small effusion"
             is_spent = role in (Role.COMMA, Role.AND) or (

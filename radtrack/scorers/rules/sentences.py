@@ -15,9 +15,7 @@ from radtrack.scorers.rules.terms import (
     skip,
 )
 
-_SECTION_STARTS = frozenset(
-    {Role.HISTORY_HEADING, Role.BODY_HEADING, Role.IMPRESSION_HEADING, Role.PARAGRAPH}
-)
+_SECTION_STARTS = frozenset({Role.HISTORY_HEADING, Role.BODY_HEADING, Role.IMPRESSION_HEADING, Role.PARAGRAPH})
 _BOUNDARIES = _SECTION_STARTS | {Role.STOP, Role.COLON, Role.LINE_BREAK}
 _BEFORE_HEADING = frozenset({Role.STOP, Role.LINE_BREAK, Role.PARAGRAPH})
 # Before these, "findings" or "history" is the subject of a sentence.

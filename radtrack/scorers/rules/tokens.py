@@ -35,9 +35,7 @@ _MARKS = {
 _LAYOUT = {"item": ".", "paragraph": "\n\n"}
 _SAME_MARK = {"!": ".", "\u2022": ".", "\r": "\n", "\r\n": "\n"}
 # A line that ends on one of these goes on, even if the next starts with a capital.
-_UNFINISHED = frozenset(
-    {",", ":", "no", "not", "without", "or", "and", "of", "the", "a", "for", "with", "to"}
-)
+_UNFINISHED = frozenset({",", ":", "no", "not", "without", "or", "and", "of", "the", "a", "for", "with", "to"})
 
 _Token = tuple[str, int, int]
 

@@ -1,0 +1,11 @@
+# MLflow names the environment by this file's hash: edit it whenever the dependencies change.
+name: radtrack
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - openjdk=17  # for METEOR
+  - pip
+  - pip:
+      - -c constraints.txt
+      - -e .[models]

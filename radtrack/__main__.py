@@ -1,0 +1,3 @@
+from radtrack.cli import main
+
+main()

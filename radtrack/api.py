@@ -1,0 +1,94 @@
+"""The Python API. Options are the command line's, with underscores: `text_prep="none"`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from radtrack import pipeline, store
+from radtrack.data import fields
+from radtrack.data.join import join
+from radtrack.data.reports import as_reports
+from radtrack.errors import InputError, unknown
+from radtrack.models.base import Case
+from radtrack.options import ScoringOptions, parse_run_options
+from radtrack.records import Result
+from radtrack.scoring.score import score_predictions
+from radtrack.scoring.task import plan
+
+Texts = Iterable[str] | Mapping[Any, Any]
+PathLike = str | os.PathLike[str]
+
+
+def score(
+    predictions: Texts,
+    references: Texts | None = None,
+    bench: str = "emrrg",
+    *,
+    patients: Iterable[Any] | Mapping[Any, Any] | None = None,
+    missing: Literal["error", "empty"] = "error",
+    **options: Any,
+) -> Result:
+    """Score reports, given as lists in one order or as dicts by id. Nothing is written or logged.
+
+    `data=` may name a dataset in place of `references`. `patients` has the shape of `references`;
+    with it, the intervals resample whole patients.
+    """
+    scoring = ScoringOptions.parse({"bench": bench, **options})
+    if missing not in ("error", "empty"):
+        raise unknown("value for missing:", missing, ["error", "empty"])
+    if references is None and (scoring.data is None or patients is not None):
+        raise InputError("Pass `references`, or `data=` with a dataset, which brings its own patients.")
+    listed = None if references is None else as_reports(references, "references", fields.REFERENCE)
+    if listed and patients is not None:
+        listed = replace(listed, patients=_patients(patients, listed.ids, len(listed.texts)))
+    task = plan(pipeline.reference_split(listed, scoring), scoring)
+    reports = as_reports(predictions, "predictions", fields.PREDICTION)
+    texts, notices = join(reports, task.split, task.studies, missing == "empty")
+    # Two lists pair by position because the caller meant them to.
+    both_lists = reports.ids is None and not task.split.has_ids
+    return score_predictions(task, texts, [n for n in notices if not (both_lists and n.code == "paired_by_position")])
+
+
+def evaluate(
+    checkpoint: PathLike | Callable[[list[Case]], Sequence[str]],
+    bench: str = "emrrg",
+    *,
+    out: PathLike | None = None,
+    track: bool = False,
+    **options: Any,
+) -> Result:
+    """Generate reports for a dataset, score them, and write a run folder.
+
+    `checkpoint` is what `--ckpt` takes, or a function from a list of `Case`s to a list of reports.
+    With `track`, the result also becomes an MLflow run; `log` adds it to a run of yours instead.
+    """
+    if not callable(checkpoint) and not isinstance(checkpoint, str | os.PathLike):
+        raise InputError(f"The checkpoint must be a path, a hub id or a callable, not a {type(checkpoint).__name__}.")
+    scoring, model = parse_run_options({"bench": bench, **options})
+    folder = Path(out).expanduser() if out else None
+    result = pipeline.run(checkpoint if callable(checkpoint) else os.fspath(checkpoint), scoring, model, folder)
+    return pipeline.track(result) if track else result
+
+
+def log(result: Result, step: int | None = None) -> str:
+    """Log a result into the active MLflow run, or into a new one if there is none. Returns the run's id."""
+    from radtrack.tracking.log import log_into_active_run
+
+    return log_into_active_run(result, step)
+
+
+def load(folder: PathLike) -> Result:
+    """The result in a run folder."""
+    return store.load(Path(folder).expanduser())
+
+
+def _patients(patients: Iterable[Any] | Mapping[Any, Any], ids: Sequence[str] | None, count: int) -> list[str | None]:
+    if isinstance(patients, Mapping):
+        by_id = {fields.as_id(key, "patients"): patient for key, patient in patients.items()}
+        patients = [by_id[study_id] for study_id in ids or () if study_id in by_id]
+    listed = [fields.patient_of({"patient": patient}, "patients") for patient in patients]
+    if len(listed) != count:
+        raise InputError(f"`patients` covers {len(listed)} of {count} references. Give one for each, in their shape.")
+    return listed

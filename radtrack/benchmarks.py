@@ -1,0 +1,72 @@
+"""The benchmarks. Raise a version whenever a change could move one of its scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from radtrack.data.split import CHEXPERT_PLUS, IU_XRAY, MIMIC_CXR
+from radtrack.errors import unknown
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How a benchmark's papers treat one dataset."""
+
+    text_prep: str
+    sizes: Mapping[str, int]  # of the published splits
+    cut_min_count: int = 10  # --reference-cut r2gen: rarer training words become <unk>
+    cut_words: int = 99
+    cut_tokens: int = 100  # --reference-cut tokenizer
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    version: int
+    primary: str
+    metrics: tuple[str, ...]  # besides the labeler's
+    datasets: Mapping[str, Protocol]
+    other_datasets: Protocol
+
+    def protocol(self, dataset: str) -> Protocol:
+        return self.datasets.get(dataset, self.other_datasets)
+
+
+_R2GENGPT_DATASETS = {
+    IU_XRAY: Protocol(
+        "r2gen-iu", {"train": 2069, "val": 296, "test": 590}, cut_min_count=3, cut_words=59, cut_tokens=60
+    ),
+    MIMIC_CXR: Protocol("r2gengpt-mimic", {"train": 270790, "val": 2130, "test": 3858}),
+    CHEXPERT_PLUS: Protocol("r2gengpt-mimic", {"train": 40463, "val": 5780, "test": 11562}),
+}
+_R2GENGPT_OTHER = Protocol("r2gengpt-mimic", {})
+
+BENCHMARKS = {
+    benchmark.name: benchmark
+    for benchmark in (
+        Benchmark(
+            "emrrg",
+            version=1,
+            primary="rouge_l",
+            metrics=(
+                *("bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l", "meteor", "cider"),
+                *("sentence_bleu_1", "sentence_bleu_2", "sentence_bleu_3", "sentence_bleu_4"),
+            ),
+            datasets=_R2GENGPT_DATASETS,
+            other_datasets=_R2GENGPT_OTHER,
+        ),
+        Benchmark(
+            "cxpmrg",
+            version=1,
+            primary="cider",
+            metrics=("bleu_4", "rouge_l", "meteor", "cider"),
+            datasets=_R2GENGPT_DATASETS,
+            other_datasets=_R2GENGPT_OTHER,
+        ),
+    )
+}
+
+
+def find_benchmark(name: str) -> Benchmark:
+    if name.lower() not in BENCHMARKS:
+        raise unknown("benchmark", name, BENCHMARKS)
+    return BENCHMARKS[name.lower()]

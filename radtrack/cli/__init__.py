@@ -1,0 +1,40 @@
+"""The command line: it parses, calls and prints."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from radtrack.errors import InputError, RadtrackError
+
+
+class _Stderr(logging.Handler):
+    """Looks up the stream for each message, because a progress bar replaces it while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+_HANDLER = _Stderr()
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 when done, 2 for bad input or usage, and 1 for anything else."""
+    from radtrack.cli.commands import app
+
+    logging.getLogger("radtrack").addHandler(_HANDLER)
+    logging.getLogger("radtrack").setLevel(logging.INFO)
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    # MLflow's own default retries a server that is down for minutes.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    try:
+        app(args=arguments, prog_name="radtrack")
+    except RadtrackError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("Interrupted. The same command resumes.", file=sys.stderr)
+            sys.exit(1)
+        raise

@@ -1,0 +1,61 @@
+"""Gives a command one flag for each declared option."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from radtrack.options import Options, flag
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def with_options(**panels: type[Options]) -> Callable[[Command], Command]:
+    """The command receives them as **options, in text: the declaration converts and checks them."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
+        declared = [
+            _parameter(name, field, panel)
+            for panel, group in panels.items()
+            for name, field in group.model_fields.items()
+        ]
+        command.__signature__ = signature.replace(parameters=[*own, *declared])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *declared]}
+        return command
+
+    return decorate
+
+
+def is_switch(field: FieldInfo) -> bool:
+    return bool in _alternatives(field.annotation)
+
+
+def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+    kinds = _alternatives(field.annotation)
+    choices = [kind for kind in kinds if isinstance(kind, str)]
+    text = (field.description or "") + (f" One of: {', '.join(choices)}." if choices else "")
+    names, metavar = flag(name), "N" if int in kinds else "X" if float in kinds else "TEXT"
+    if is_switch(field) and field.default is None:
+        names += "/" + flag(f"no_{name}")
+    elif not is_switch(field) and field.default is not None:
+        text += f" Default: {field.default}."
+    option = typer.Option(
+        names,
+        help=text,
+        metavar=None if is_switch(field) else metavar,
+        show_default=False,
+        rich_help_panel=panel,
+    )
+    annotation: Any = Annotated[bool | None, option] if is_switch(field) else Annotated[str | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _alternatives(annotation: Any) -> list[Any]:
+    """The types in a union, and the values of a Literal."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [kind for part in get_args(annotation) for kind in _alternatives(part)] or [annotation]

@@ -1,0 +1,1 @@
+"""Readers: one per file format, giving studies, reports or images."""

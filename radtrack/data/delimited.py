@@ -1,0 +1,83 @@
+"""CSV and TSV files, as spreadsheets and scripts write them."""
+
+import csv
+import io
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+from radtrack.data.fields import column_name
+from radtrack.data.files import read_text
+from radtrack.errors import InputError, examples, repeated
+
+_DELIMITERS = ",;\t|"
+_ROWS_SEARCHED_FOR_A_HEADER = 10
+Row = tuple[int, list[str]]  # line number, cells
+
+
+def read_delimited(path: Path, wanted: Collection[str]) -> list[tuple[int, dict[str, str]]]:
+    """Records with their line numbers. The header is the first row that names a `wanted` column.
+
+    A file with one column and no header, such as R2Gen's res.csv, gives records with the key `report`.
+    """
+    text = read_text(path)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    # Prefer the widest header: a title such as "Predictions" also looks like a column's name.
+    headers = [
+        (sum(map(bool, cells)), -line, delimiter)
+        for delimiter in _DELIMITERS
+        for line, cells in enumerate(
+            islice(csv.reader(io.StringIO(text), delimiter=delimiter), _ROWS_SEARCHED_FOR_A_HEADER)
+        )
+        if any(column_name(cell) in wanted for cell in cells) and all(len(cell.split()) <= 6 for cell in cells)
+    ]
+    if not headers:
+        return _without_header(_rows(text, "\t" if path.suffix.lower() == ".tsv" else ",", path), path, wanted)
+    width, negative_index, delimiter = max(headers, key=lambda header: header[:2])
+    rows = _rows(text, delimiter, path)
+    names = [column_name(cell) for cell in rows[-negative_index][1]]
+    if twice := repeated(filter(None, names)):
+        raise InputError(f"{path}: more than one column is named {examples(twice)}. Keep one.")
+    # In a table of one column, `""` is an empty report; in a wider one, empty cells are an empty row.
+    body = [row for row in rows[1 - negative_index :] if (row[1] if width == 1 else any(map(str.strip, row[1])))]
+    return [(line, _record(names, cells, f"{path}, line {line}")) for line, cells in body]
+
+
+def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=False)
+    rows: list[Row] = []
+    line = 1
+    try:
+        for cells in reader:
+            rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{path}, line {line}: a quotation mark is not closed, or text follows it. "
+            'Put each report in double quotes and write a quote inside it as "".'
+        ) from None
+    return rows
+
+
+def _record(names: list[str], cells: list[str], place: str) -> dict[str, str]:
+    named = max(index for index, name in enumerate(names) if name) + 1
+    if len(cells) < named or any(map(str.strip, cells[named:])):
+        raise InputError(
+            f"{place}: {len(cells)} cells under {named} column names. "
+            "Put reports that hold the separator or a line break in double quotes."
+        )
+    return dict(zip(names[:named], cells[:named], strict=True))
+
+
+def _without_header(rows: list[Row], path: Path, wanted: Collection[str]) -> list[tuple[int, dict[str, str]]]:
+    rows = [(line, cells) for line, cells in rows if len(cells) == 1 or any(cells)]
+    several_columns = any(any(cells[1:]) for _, cells in rows)
+    # Scoring a heading that we do not know as if it were a report would go unnoticed.
+    first = rows[0][1][0] if rows else ""
+    unknown_heading = bool(first) and " " not in first.strip() and not first.rstrip().endswith(".")
+    if several_columns or unknown_heading:
+        raise InputError(
+            f"{path}: no header names a column of reports ({examples(wanted, most=4)}). "
+            f"Start the file with a row such as: id,{next(iter(wanted))}"
+        )
+    return [(line, {"report": cells[0]}) for line, cells in rows]

@@ -1,0 +1,1 @@
+"""A synthetic dataset, two tiny models trained on it, and their evaluation."""

@@ -1,0 +1,25 @@
+"""The device and number type that a model runs in."""
+
+import torch
+
+from radtrack.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    kind, _, index = name.lower().partition(":")
+    if kind == "auto":
+        return torch.device(next(kind for kind, count in counts.items() if count))
+    if not (index or "0").isdigit() or int(index or 0) >= counts.get(kind, 0):
+        present = ", ".join(f"{kind} ({count})" for kind, count in counts.items() if count)
+        raise InputError(f"--device {name} is not available. This machine has: {present}.")
+    return torch.device(name.lower())
+
+
+def choose_dtype(name: str, device: torch.device) -> str:
+    """For from_pretrained, where "auto" keeps the saved type. Half precision is slow on most CPUs."""
+    return "float32" if name == "auto" and device.type == "cpu" else name
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

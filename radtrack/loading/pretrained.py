@@ -1,0 +1,98 @@
+"""Loads transformers models, tokenizers and processors, with one clear error for whatever goes wrong."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
+from transformers.utils import logging as transformers_logging
+
+from radtrack.errors import InputError, RadtrackError, first_line
+from radtrack.loading.sources import Source, is_hub_id
+from radtrack.loading.strict import check_fit
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Its load reports repeat what we check ourselves, and its notes on generation recur with every batch."""
+    verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if bars:
+            transformers_logging.enable_progress_bar()
+
+
+@contextmanager
+def loading(name: str, part: str) -> Iterator[None]:
+    try:
+        with quiet_transformers():
+            yield
+    except (RadtrackError, MemoryError):
+        raise
+    except Exception as error:  # transformers, safetensors and tokenizers share no base class
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{name}: it needs Python code of its own. Read that code, then pass --trust-remote-code."
+            ) from None
+        damaged = type(error).__name__ == "SafetensorError"
+        way_out = "A file is damaged or truncated; copy it again." if damaged else "Check that all its files are there."
+        raise InputError(f"{name}: cannot load its {part} ({first_line(error)}). {way_out}") from error
+
+
+def load_config(source: Source, trust_remote_code: bool) -> PreTrainedConfig:
+    with loading(source.name, "configuration"):
+        config: PreTrainedConfig = AutoConfig.from_pretrained(source.name, trust_remote_code=trust_remote_code)
+    return config
+
+
+def load_model(
+    auto_class: Any, source: Source, dtype: str, trust_remote_code: bool, spare_prefixes: tuple[str, ...] = ()
+) -> Any:
+    """`spare_prefixes` name saved tensors that may go unused, such as a backbone's classifier."""
+    with loading(source.name, "weights"):
+        model, report = auto_class.from_pretrained(
+            source.name,
+            dtype=dtype,
+            trust_remote_code=trust_remote_code,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # so that they are reported, and refused below
+        )
+    check_fit(
+        source.name,
+        unused=[name for name in report["unexpected_keys"] if not name.startswith(spare_prefixes)],
+        missing=report["missing_keys"],
+        mismatched=report["mismatched_keys"],
+        cause="The weights do not belong to this config.json, or were saved with an adapter still attached.",
+    )
+    return model.eval()
+
+
+def load_tokenizer(name: str, trust_remote_code: bool = False) -> Any:
+    path = Path(name).expanduser()
+    if not path.is_dir() and not is_hub_id(name):
+        raise InputError(f"{name}: no such folder. Name the folder or hub id of a tokenizer.")
+    with loading(name, "tokenizer"):
+        tokenizer = AutoTokenizer.from_pretrained(path if path.is_dir() else name, trust_remote_code=trust_remote_code)
+    return checked_tokenizer(tokenizer, name)
+
+
+def checked_tokenizer(tokenizer: Any, name: str) -> Any:
+    # Without its files, transformers builds a tokenizer that knows only the special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise InputError(f"{name}: it has no tokenizer files. Save the tokenizer there with save_pretrained.")
+    return tokenizer
+
+
+def check_vocabulary(tokenizer: Any, embeddings: int, name: str) -> None:
+    """Models pad their embeddings, so spare rows pass; tokens without a row do not."""
+    special = set(tokenizer.all_special_ids)
+    if any(token >= embeddings and token not in special for token in tokenizer.get_vocab().values()):
+        raise InputError(
+            f"{name}: wrong vocabulary. The tokenizer has {len(tokenizer)} tokens, but the weights are for "
+            f"{embeddings}. Save the tokenizer that training used with the model."
+        )

@@ -1,0 +1,94 @@
+"""Where a model lies: in a folder, or on the Hugging Face Hub."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from radtrack.errors import InputError, examples, first_line
+from radtrack.hashing import files_digest
+
+TORCH_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".tar")
+_MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model", ".py")
+_TRAINING_FILES = ("optimizer", "scheduler", "trainer_state", "training_args")
+_MARKERS = ("adapter_config.json", "config.json")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # what from_pretrained takes
+    folder: Path  # for a hub model, its snapshot in the cache, which holds what was fetched so far
+    on_hub: bool
+
+    @property
+    def is_adapter(self) -> bool:
+        return (self.folder / "adapter_config.json").is_file()
+
+    def fingerprint(self) -> str:
+        if self.on_hub:
+            return self.folder.name  # the commit
+        files = (file for file in sorted(self.folder.iterdir()) if file.suffix in _MODEL_FILES)
+        return files_digest(file for file in files if not file.name.startswith(_TRAINING_FILES))
+
+
+def is_hub_id(name: str) -> bool:
+    """A mistyped path should get "no such file", and should not be sent to the hub."""
+    looks_right = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) and not name.endswith(TORCH_SUFFIXES)
+    return bool(looks_right) and not Path(name.partition("/")[0]).exists()
+
+
+def is_model_folder(path: Path) -> bool:
+    return any((path / marker).is_file() for marker in _MARKERS)
+
+
+def find_source(name: str) -> Source:
+    path = Path(name).expanduser()
+    if is_model_folder(path):
+        return Source(str(path), path, on_hub=False)
+    if path.is_dir():
+        inner = sorted(folder.name for folder in path.iterdir() if is_model_folder(folder))
+        hint = f"Choose one of its folders: {examples(inner)}." if inner else "Save the model with save_pretrained."
+        raise InputError(f"{path}: it has no config.json or adapter_config.json. {hint}")
+    if path.exists():
+        raise InputError(f"{path}: this is a file, but a Hugging Face model's folder or hub id is needed.")
+    if not is_hub_id(name):
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    return Source(name, _hub_snapshot(name), on_hub=True)
+
+
+def torch_file(name: str) -> Path | None:
+    """The file that `name` is, or the one .pth file in a folder that is no Hugging Face model."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    files = sorted([*path.glob("*.pth"), *path.glob("*.pt")]) if path.is_dir() and not is_model_folder(path) else []
+    if len(files) > 1:
+        raise InputError(f"{path}: it holds {len(files)} checkpoints ({examples([f.name for f in files])}). Name one.")
+    return files[0] if files else None
+
+
+def locate_stored(stored: str, beside: Path, flag: str) -> str:
+    """The base model that a checkpoint names, often by a path on the machine that trained it."""
+    last_part = PureWindowsPath(stored).name  # splits at either kind of slash
+    nearby = [] if is_hub_id(stored) else [beside / last_part, beside.parent / last_part]
+    for path in (beside / stored, Path(stored).expanduser(), *nearby):
+        if last_part and (path.is_file() or is_model_folder(path)) and path.resolve() != beside.resolve():
+            return str(path)
+    if is_hub_id(stored):
+        return stored
+    cause = f"is not here ({stored})" if stored else "is not named in it"
+    raise InputError(f"The checkpoint's base model {cause}. Give it with {flag}.")
+
+
+def _hub_snapshot(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    problem = ""
+    for marker in reversed(_MARKERS):
+        try:
+            return Path(hf_hub_download(name, marker)).parent
+        except Exception as error:  # the hub client raises HTTP, OS and value errors of many kinds
+            problem = problem or first_line(error)
+    raise InputError(
+        f"{name}: no such folder, and the Hugging Face Hub did not give a model of that name ({problem}). "
+        "Check the name; for a gated model, run `hf auth login`."
+    )

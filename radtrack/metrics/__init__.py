@@ -1,0 +1,1 @@
+"""Statistics per study, and the score of their sum."""

@@ -1,0 +1,28 @@
+"""CIDEr-D as pycocoevalcap computes it (and calls CIDEr)."""
+
+import numpy as np
+
+from radtrack.hashing import digest
+from radtrack.metrics.base import Measurement, Metric, Pairs, mean_of, mean_statistics
+from radtrack.stats import ratio
+
+_SIGMA = 6.0
+
+
+def measure_cider(pairs: Pairs) -> Measurement:
+    corpus = [*pairs.references, *pairs.other_references]
+    counts = pairs.ngrams
+    similarities = []
+    for order in counts.orders:
+        squared_idf = (np.log(len(corpus)) - np.log(np.maximum(order.document_frequency, 1))) ** 2
+        predicted, expected = order.predictions, order.references
+        overlap = predicted.minimum(expected).multiply(expected) @ squared_idf
+        norms = np.sqrt((predicted.power(2) @ squared_idf) * (expected.power(2) @ squared_idf))
+        similarities.append(ratio(overlap, norms))
+    # The reference code measures length in bigrams.
+    gap = np.maximum(counts.prediction_lengths - 1, 0) - np.maximum(counts.reference_lengths - 1, 0)
+    scores = 10 * np.mean(similarities, axis=0) * np.exp(-(gap**2) / (2 * _SIGMA**2))
+    return Measurement(mean_statistics(scores), f"{pairs.preparation}|variant:cider-d|idf:{digest(sorted(corpus))}")
+
+
+METRICS = (Metric("cider", "CIDEr", "cider", mean_of(), bounds=(0, 10), per_study=True),)

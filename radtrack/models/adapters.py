@@ -1,0 +1,188 @@
+"""Applies a PEFT adapter strictly, and so that it takes effect."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import peft
+import torch
+from transformers import PreTrainedModel
+from transformers.conversion_mapping import get_model_conversion_mapping
+from transformers.core_model_loading import WeightRenaming, rename_source_key
+
+from radtrack.errors import InputError
+from radtrack.loading.pretrained import loading
+from radtrack.loading.sources import Source, locate_stored
+from radtrack.loading.strict import Tensors, check_finite, check_fit, without_wrappers
+from radtrack.records import Notice, Parameters
+
+PEFT_PREFIX = "base_model.model."
+_WRONG_BASE = "The adapter was probably trained on another base model."
+# What each type's tensors hold before training, when the adapter changes nothing.
+_UNTRAINED_VALUES = {".lora_B.": 0.0, ".lora_embedding_A": 0.0, ".ia3_l": 1.0}
+
+
+@dataclass(frozen=True)
+class Adapter:
+    source: str
+    config: Any  # a peft.PeftConfig
+    tensors: Tensors = field(repr=False)  # named as in adapter_model.safetensors
+
+    @property
+    def kind(self) -> str:
+        return "dora" if getattr(self.config, "use_dora", False) else str(self.config.peft_type.value).lower()
+
+    def details(self) -> Parameters:
+        return {
+            "adapter": self.kind,
+            "adapter_rank": getattr(self.config, "r", None),
+            "adapter_tensors": len(self.tensors),
+            "adapter_parameters": sum(tensor.numel() for tensor in self.tensors.values()),
+        }
+
+    def warnings(self) -> tuple[Notice, ...]:
+        untouched = [
+            bool((tensor == value).all())
+            for name, tensor in self.tensors.items()
+            for part, value in _UNTRAINED_VALUES.items()
+            if part in name
+        ]
+        return (untrained_notice(self.source),) if untouched and all(untouched) else ()
+
+
+def untrained_notice(source: str) -> Notice:
+    return Notice("untrained_adapter", f"{source}: the adapter still has its initial values; it was not trained.")
+
+
+def read_adapter(source: Source) -> Adapter:
+    with loading(source.name, "adapter"):
+        if not source.on_hub and not any(source.folder.glob("adapter_model.*")):
+            raise InputError(f"{source.name}: it has no adapter_model.safetensors. Copy the whole adapter folder.")
+        config = peft.PeftConfig.from_pretrained(source.name)
+        tensors = without_wrappers(peft.load_peft_weights(source.name, device="cpu"))
+    if config.is_prompt_learning:
+        raise InputError(
+            f"{source.name}: adapters that learn a prompt are not supported. Load it in a plug-in (python:FILE:FACTORY)."
+        )
+    check_finite(source.name, tensors)
+    return Adapter(source.name, config, tensors)
+
+
+def base_of(adapter: Adapter, source: Source, flag: str) -> str:
+    return locate_stored(adapter.config.base_model_name_or_path or "", source.folder, flag)
+
+
+def current_names(model: Any, tensors: Tensors) -> dict[str, torch.Tensor]:
+    """Tensors saved under an older transformers, by the names that its modules have now."""
+    if not isinstance(model, PreTrainedModel):
+        return dict(tensors)
+    renamings = [rule for rule in get_model_conversion_mapping(model) if isinstance(rule, WeightRenaming)]
+    modules = {name for name, _ in model.named_modules()} | set(model.state_dict())
+
+    def current(name: str) -> str:
+        known = name in modules or adapted_module(name) in modules
+        return name if known else rename_source_key(name, renamings, [])[0]
+
+    return {current(name): tensor for name, tensor in tensors.items()}
+
+
+def adapted_module(tensor_name: str) -> str | None:
+    """The layer that a LoRA, DoRA or IA3 tensor belongs to."""
+    match = re.search(r"\.(lora_(A|B|embedding_[AB]|magnitude_vector)|ia3_l)\b", tensor_name)
+    return tensor_name[: match.start()] if match else None
+
+
+def has_mamba_layers(model: Any) -> bool:
+    return any(hasattr(module, "A_log") for module in model.modules())
+
+
+def apply_adapter(model: Any, adapter: Adapter) -> Any:
+    """The model with the adapter merged, or still attached where rounding would lose a small update."""
+    adapter = _for_current_names(model, adapter)
+    mergeable = has_mamba_layers(model) or next(model.parameters()).dtype == torch.float32
+    if isinstance(model, PreTrainedModel):
+        _untie_adapted_embeddings(model, adapter)
+    try:
+        with _allowing_mamba_targets(model), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="fan_in_fan_out is set to")  # PEFT corrects it itself
+            wrapped = peft.PeftModel(model, adapter.config)
+    except ValueError:
+        raise InputError(f"{adapter.source}: the model has no layers that fit the adapter. {_WRONG_BASE}") from None
+    _check_tensors(wrapped, adapter)
+    with loading(adapter.source, "adapter"):
+        peft.set_peft_model_state_dict(wrapped, dict(adapter.tensors))
+        wrapped.eval()
+        if not mergeable or not hasattr(wrapped.base_model, "merge_and_unload"):
+            return wrapped.get_base_model()
+        # Mamba's mixers read some weights directly, past the adapter, so only merging makes those count.
+        return wrapped.merge_and_unload().eval()
+
+
+def _for_current_names(model: Any, adapter: Adapter) -> Adapter:
+    saved = {name.removeprefix(PEFT_PREFIX): tensor for name, tensor in adapter.tensors.items()}
+    renamed = current_names(model, saved)
+    config = adapter.config
+    if renamed.keys() != saved.keys():
+        targets = sorted({module for name in renamed if (module := adapted_module(name))})
+        changes: dict[str, Any] = {"target_modules": targets}
+        if isinstance(config, peft.IA3Config):
+            changes["feedforward_modules"] = feedforward_modules(renamed)
+        elif isinstance(config, peft.LoraConfig):
+            if config.alpha_pattern or config.rank_pattern:
+                raise InputError(
+                    f"{adapter.source}: its alpha_pattern or rank_pattern names layers that transformers has "
+                    "since renamed. Merge the adapter under the version that trained it."
+                )
+            changes |= {"layers_to_transform": None, "layers_pattern": None}
+        config = replace(config, **changes)
+    return Adapter(adapter.source, config, {PEFT_PREFIX + name: tensor for name, tensor in renamed.items()})
+
+
+def feedforward_modules(tensors: Tensors) -> list[str]:
+    """IA3 scales a feed-forward layer's input (one row) and any other layer's output (one column)."""
+    return [name.partition(".ia3_l")[0] for name, t in tensors.items() if ".ia3_l" in name and t.shape[0] == 1]
+
+
+def _check_tensors(wrapped: Any, adapter: Adapter) -> None:
+    needed = peft.get_peft_model_state_dict(wrapped, save_embedding_layers=False)
+    # PEFT also saves the base embeddings when they are adapted or were resized.
+    accepted = {**wrapped.state_dict(), **needed}
+    saved = adapter.tensors
+    check_fit(
+        adapter.source,
+        unused=saved.keys() - accepted.keys(),
+        missing=needed.keys() - saved.keys(),
+        mismatched=[
+            (name, saved[name].shape, accepted[name].shape)
+            for name in saved.keys() & accepted.keys()
+            if saved[name].shape != accepted[name].shape
+        ],
+        cause=_WRONG_BASE,
+    )
+
+
+def _untie_adapted_embeddings(model: Any, adapter: Adapter) -> None:
+    """Merging into a weight that the embeddings and the head share would change both."""
+    adapted = {adapted_module(name.removeprefix(PEFT_PREFIX)) for name in adapter.tensors}
+    head = model.get_output_embeddings()
+    if head is None or getattr(adapter.config, "ensure_weight_tying", False):
+        return
+    if any(name in adapted and getattr(layer, "weight", None) is head.weight for name, layer in model.named_modules()):
+        head.weight = torch.nn.Parameter(head.weight.detach().clone())
+        model.config.get_text_config(decoder=True).tie_word_embeddings = False
+
+
+@contextmanager
+def _allowing_mamba_targets(model: Any) -> Iterator[None]:
+    """PEFT refuses LoRA on Mamba's out_proj because the layer may bypass it; merged, it works."""
+    if not (isinstance(model, PreTrainedModel) and has_mamba_layers(model)):
+        yield
+        return
+    model_type, model.config.model_type = model.config.model_type, "merged"
+    try:
+        yield
+    finally:
+        model.config.model_type = model_type

@@ -1,0 +1,80 @@
+"""What radtrack asks of a report generator."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from PIL import Image
+
+from radtrack.data.images import load_image
+from radtrack.errors import InputError
+from radtrack.options import ModelOptions, Views, flag
+from radtrack.records import Notice, Parameters, Study
+
+DEFAULT_PROMPT = "Write the findings section of the radiology report for this chest X-ray."
+DEFAULT_MAX_NEW_TOKENS = 200
+_COMMON_OPTIONS = {"images", "prompt", "views", "batch_size", "trust_remote_code"}
+
+# Draws studies from the training split and finds their images; R2GenCSR reads some at inference.
+TrainingSampler = Callable[[Callable[[Sequence[Study]], Sequence[Study]]], Sequence[Study]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """What a generator sees of a study. It never holds the reference."""
+
+    id: str
+    image_paths: tuple[Path, ...]
+    prompt: str | None = field(default=None, repr=False)
+    context: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def images(self) -> list[Image.Image]:
+        return [load_image(path) for path in self.image_paths]
+
+
+@dataclass(frozen=True)
+class Description:
+    family: str
+    fingerprint: str  # of all weights and files involved
+    views: Views
+    prompt: str | None
+    settings: Parameters = field(default_factory=dict)  # all else that can change a report
+    details: Parameters = field(default_factory=dict)  # for the record only
+    warnings: tuple[Notice, ...] = ()
+    tokenizer: str | None = None
+    # False when the fingerprint cannot see the weights, as behind a server: finished runs are then not reused.
+    verifiable: bool = True
+
+
+class Generator(Protocol):
+    @property
+    def description(self) -> Description: ...
+
+    def generate(self, cases: Sequence[Case], seed: int) -> Sequence[str]:
+        """One report per case, in order."""
+
+
+def refuse_other_options(options: ModelOptions, accepted: set[str], kind: str) -> None:
+    """An option that was logged but had no effect would misdescribe the run."""
+    given = (name for name, value in options if value != ModelOptions.model_fields[name].default)
+    if ignored := [flag(name) for name in given if name not in accepted | _COMMON_OPTIONS]:
+        raise InputError(f"{', '.join(ignored)} would have no effect on {kind}. Leave it out.")
+
+
+def choose_views(options: ModelOptions, possible: Sequence[Views], kind: str) -> Views:
+    """The first of `possible` is the default."""
+    if options.views and options.views not in possible:
+        raise InputError(f"--views {options.views} is not possible with {kind}. Choose {' or '.join(possible)}.")
+    return options.views or possible[0]
+
+
+def in_groups(keys: Sequence[Hashable], write: Callable[[list[int]], Sequence[str]]) -> list[str]:
+    """Call `write` on the rows that share a key, such as a length, so that no input needs padding."""
+    reports: dict[int, str] = {}
+    for key in dict.fromkeys(keys):
+        rows = [row for row, other in enumerate(keys) if other == key]
+        reports.update(zip(rows, write(rows), strict=True))
+    return [reports[row] for row in range(len(keys))]

@@ -1,0 +1,94 @@
+"""Decoding settings for transformers' generate: the checkpoint's, overridden by the user's."""
+
+import warnings
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any
+
+import torch
+
+from radtrack.errors import InputError
+from radtrack.loading.pretrained import quiet_transformers
+from radtrack.models.base import DEFAULT_MAX_NEW_TOKENS
+from radtrack.options import Decoding
+
+_NEUTRAL = {
+    "num_beams": 1,
+    "min_new_tokens": 0,
+    "max_new_tokens": DEFAULT_MAX_NEW_TOKENS,
+    "repetition_penalty": 1.0,
+    "length_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "temperature": 0.0,
+    "top_p": 1.0,
+}
+_LIBRARY_MAX_LENGTH = 20  # what old configs hold when nobody chose a length
+
+
+def stored_decoding(generation_config: Any) -> dict[str, Any]:
+    stored = {name: getattr(generation_config, name, None) for name in _NEUTRAL}
+    stored["temperature"] = (stored["temperature"] or 1.0) if generation_config.do_sample else 0.0
+    return stored
+
+
+def stored_seq2seq_decoding(generation_config: Any) -> dict[str, Any]:
+    """An encoder-decoder's max_length and min_length count the start token and nothing else."""
+    stored = stored_decoding(generation_config)
+    if not stored["max_new_tokens"] and generation_config.max_length not in (None, _LIBRARY_MAX_LENGTH):
+        stored["max_new_tokens"] = generation_config.max_length - 1
+    if not stored["min_new_tokens"] and generation_config.min_length:
+        stored["min_new_tokens"] = generation_config.min_length - 1
+    return stored
+
+
+def resolve_decoding(stored: Mapping[str, Any], options: Decoding) -> dict[str, Any]:
+    chosen = {name: getattr(options, name) for name in _NEUTRAL if getattr(options, name) is not None}
+    settings = {**_NEUTRAL, **{name: value for name, value in stored.items() if value is not None}, **chosen}
+    if settings["min_new_tokens"] > settings["max_new_tokens"]:
+        if "min_new_tokens" in chosen:
+            raise InputError(
+                f"--min-new-tokens {options.min_new_tokens} is above the limit of {settings['max_new_tokens']}. "
+                "Raise --max-new-tokens."
+            )
+        settings["min_new_tokens"] = settings["max_new_tokens"]
+    if not settings["temperature"]:
+        if "top_p" in chosen:
+            raise InputError("--top-p has no effect without sampling. Add --temperature with a value above 0.")
+        del settings["top_p"]
+    return settings
+
+
+def generate_tokens(model: Any, settings: Mapping[str, Any], seed: int, **inputs: Any) -> torch.Tensor:
+    sampling = settings["temperature"] > 0
+    arguments = {name: value for name, value in settings.items() if sampling or name != "temperature"}
+    # A caller's training loop keeps its own random state.
+    devices = [model.device] if model.device.type == "cuda" else []
+    with quiet_transformers(), warnings.catch_warnings(), torch.random.fork_rng(devices):
+        warnings.filterwarnings("ignore", message="Passing `.*` with `inputs_embeds`")
+        torch.manual_seed(seed)
+        tokens: torch.Tensor = model.generate(
+            **inputs, **arguments, do_sample=sampling, num_return_sequences=1, return_dict_in_generate=False
+        )
+    return tokens
+
+
+def check_positions(config: Any, needed: int) -> None:
+    """Models with a table of positions fail with an index error beyond it."""
+    limit = getattr(config, "max_position_embeddings", None)
+    if limit and needed > limit and not getattr(config, "rope_parameters", None):
+        raise InputError(
+            f"The prompt and the report need up to {needed} positions, but the language model has {limit}. "
+            "Lower --max-new-tokens, or use fewer views or a shorter prompt."
+        )
+
+
+def until_end(tokens: list[int], end: int | list[int] | None) -> list[int]:
+    """Without the end token and what follows it: padding, which need not be a special token."""
+    ends = end if isinstance(end, list) else [end]
+    return list(takewhile(lambda token: token not in ends, tokens))
+
+
+def decode_report(tokenizer: Any, tokens: list[int], end: int | list[int] | None) -> str:
+    # Cleaning up spaces would glue each full stop to the word before it.
+    text = tokenizer.decode(until_end(tokens, end), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    return str(text).strip()

@@ -1,0 +1,59 @@
+"""Generates with a VisionEncoderDecoderModel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers.modeling_outputs import BaseModelOutput
+
+from radtrack.errors import InputError
+from radtrack.models.base import Case, Description, in_groups
+from radtrack.models.decoding import check_positions, decode_report, generate_tokens
+from radtrack.models.views import join_views
+
+
+@dataclass(frozen=True)
+class EncoderDecoderGenerator:
+    """A prompt, if there is one, starts the decoder's text and is not part of the report."""
+
+    description: Description
+    model: Any
+    processor: Any
+    tokenizer: Any
+    decoding: Mapping[str, Any]
+
+    @torch.inference_mode()
+    def generate(self, cases: Sequence[Case], seed: int) -> list[str]:
+        images = [image for case in cases for image in case.images]
+        pixels = self.processor(images, return_tensors="pt").pixel_values.to(self.model.device, self.model.dtype)
+        states = join_views(self.model.encoder(pixel_values=pixels).last_hidden_state, cases, self.description.views)
+        start = self._token("decoder_start_token_id", "bos_token_id", "cls_token_id")
+        if start is None:
+            raise InputError("The model names no token to start a report. Set decoder_start_token_id in its config.")
+        prefixes = [[start, *self.tokenizer.encode(case.prompt or "", add_special_tokens=False)] for case in cases]
+        end = self._token("eos_token_id", "sep_token_id")
+
+        def write(rows: list[int]) -> list[str]:
+            prefix = torch.tensor([prefixes[row] for row in rows], device=self.model.device)
+            check_positions(self.model.config.decoder, prefix.shape[1] + self.decoding["max_new_tokens"])
+            tokens = generate_tokens(
+                self.model,
+                self.decoding,
+                seed,
+                encoder_outputs=BaseModelOutput(torch.stack([states[row] for row in rows])),  # type: ignore[arg-type]
+                decoder_input_ids=prefix,
+                decoder_start_token_id=start,
+                eos_token_id=end,
+                pad_token_id=self._token("pad_token_id", "eos_token_id", "sep_token_id"),
+            )
+            return [decode_report(self.tokenizer, row, end) for row in tokens[:, prefix.shape[1] :].tolist()]
+
+        # The decoder takes no mask for the image tokens, so padding them would change the report.
+        return in_groups([(len(state), len(prefix)) for state, prefix in zip(states, prefixes, strict=True)], write)
+
+    def _token(self, *names: str) -> Any:
+        """The first of these ids that is set; training scripts put them in any of three places."""
+        holders = (self.model.generation_config, self.model.config, self.tokenizer)
+        ids = (getattr(holder, name, None) for name in names for holder in holders)
+        return next((token for token in ids if token is not None), None)

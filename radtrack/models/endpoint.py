@@ -1,0 +1,72 @@
+"""Generates with a model behind an OpenAI-compatible server, such as vLLM."""
+
+import base64
+import io
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from PIL import Image
+
+from radtrack.chat_server import ChatServer
+from radtrack.hashing import digest
+from radtrack.models.base import (
+    DEFAULT_MAX_NEW_TOKENS,
+    DEFAULT_PROMPT,
+    Case,
+    Description,
+    choose_views,
+    refuse_other_options,
+)
+from radtrack.options import ModelOptions
+
+_OPTIONS = {"served_model", "allow_remote", "max_new_tokens", "temperature", "top_p", "repetition_penalty"}
+
+
+class EndpointGenerator:
+    """A batch's requests are sent at once, so the batch size bounds the load on the server."""
+
+    def __init__(self, url: str, options: ModelOptions) -> None:
+        refuse_other_options(options, _OPTIONS, "a model behind a server")
+        views = choose_views(options, ("all", "frontal"), "a model behind a server")
+        self._server = ChatServer(url, options.served_model, options.allow_remote)
+        settings = {
+            "max_new_tokens": options.max_new_tokens or DEFAULT_MAX_NEW_TOKENS,
+            "temperature": options.temperature or 0.0,
+            "top_p": options.top_p,
+            "repetition_penalty": options.repetition_penalty,
+        }
+        self._request: dict[str, Any] = {
+            "max_tokens": settings["max_new_tokens"],
+            "temperature": settings["temperature"],
+        }
+        if options.top_p:
+            self._request["top_p"] = options.top_p
+        if options.repetition_penalty:  # an extension of vLLM's
+            self._request["extra_body"] = {"repetition_penalty": options.repetition_penalty}
+        self.description = Description(
+            family="endpoint",
+            fingerprint=digest([self._server.url, self._server.model]),
+            views=views,
+            prompt=options.prompt or DEFAULT_PROMPT,
+            settings={**settings, "served_model": self._server.model},
+            verifiable=False,
+        )
+
+    def generate(self, cases: Sequence[Case], seed: int) -> list[str]:
+        def write(case: Case) -> str:
+            content = [*map(_image_part, case.images), {"type": "text", "text": case.prompt}]
+            return self._server.complete(content, seed=seed, **self._request).strip()
+
+        with ThreadPoolExecutor(len(cases)) as pool:
+            return list(pool.map(write, cases))
+
+
+def _image_part(image: Image.Image) -> dict[str, Any]:
+    """Pixels only: the original file may carry the patient's name in its metadata."""
+    buffer = io.BytesIO()
+    Image.frombytes(image.mode, image.size, image.tobytes()).save(buffer, "PNG", compress_level=1)
+    return {
+        "type": "image_url",
+        "image_url": {"url": f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"},
+    }

@@ -1,0 +1,126 @@
+"""Reads a .pth file and tells from its tensors and settings which family wrote it."""
+
+import argparse
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from radtrack.errors import InputError, examples
+from radtrack.loading.strict import Tensors, below, check_finite, check_fit, without_wrappers
+from radtrack.loading.torch_files import read_torch_file
+
+R2GENGPT, MAMBAXRAY_VL, EMRRG, R2GENCSR = "r2gengpt", "mambaxray-vl", "emrrg", "r2gencsr"
+ENCODER, LANGUAGE_MODEL, PROJECTOR, NORM = "visual_encoder.", "llama_model.", "llama_proj.", "layer_norm."
+INPUT_EMBEDDINGS = "embed_tokens.weight"  # a second name for the language model's
+_PLUG_IN = "Load it with its authors' code in a plug-in: python:FILE.py:FACTORY."
+
+
+class CannotGenerateError(InputError):
+    """A sound file of a kind that radtrack cannot write reports with."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    tensors: Tensors = field(repr=False)
+    config: Mapping[str, Any] = field(repr=False)  # the training script's arguments
+    epoch: int | None
+    step: int | None
+
+    @cached_property
+    def family(self) -> str:
+        architecture = encoder_architecture(below(ENCODER, self.tensors))
+        if "context_pair" in self.config or architecture == "vmamba":
+            return R2GENCSR
+        if "lora_X" in self.config or any(".lora_X." in name for name in self.tensors):
+            return EMRRG
+        return MAMBAXRAY_VL if architecture == "arm" or "text_encoder_type" in self.config else R2GENGPT
+
+    @property
+    def llm_width(self) -> int:
+        return self.tensors[PROJECTOR + "weight"].shape[0]
+
+    @property
+    def encoder_width(self) -> int:
+        return self.tensors[PROJECTOR + "weight"].shape[1]
+
+    def required(self, name: str) -> Any:
+        """A setting that shapes do not reveal, and that would give wrong reports if guessed."""
+        if self.config.get(name) is None:
+            raise InputError(f"{self.path}: its config has no {name}. Save the training arguments under 'config'.")
+        return self.config[name]
+
+
+def encoder_architecture(tensors: Tensors) -> str | None:
+    if any("x_proj_weight" in name for name in tensors):
+        return "vmamba"
+    if any(".mixer." in name for name in tensors):
+        return "arm"
+    return "transformers" if tensors else None
+
+
+def saved_tensors(content: Any) -> dict[str, Tensor]:
+    """The state dict in a file's content, whether it is the whole of it or one entry."""
+    candidates = [content.get("model"), content.get("state_dict"), content] if isinstance(content, Mapping) else []
+    for candidate in candidates:
+        if isinstance(candidate, Mapping) and candidate and all(isinstance(t, Tensor) for t in candidate.values()):
+            return without_wrappers({str(name): tensor for name, tensor in candidate.items()})
+    return {}
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    content = read_torch_file(path)
+    tensors = saved_tensors(content)
+    if not tensors:
+        raise CannotGenerateError(f"{path}: it holds no state dict. {_PLUG_IN}")
+    config = content.get("config")
+    config = vars(config) if isinstance(config, argparse.Namespace) else config if isinstance(config, Mapping) else {}
+    if reason := _why_not_a_generator(tensors, config, content):
+        raise CannotGenerateError(f"{path}: {reason}")
+    parts = (ENCODER, LANGUAGE_MODEL, PROJECTOR, NORM, INPUT_EMBEDDINGS)
+    check_fit(
+        str(path),
+        unused=[name for name in tensors if not name.startswith(parts)],
+        missing={part + name for part in (PROJECTOR, NORM) for name in ("weight", "bias")} - tensors.keys(),
+        mismatched=(),
+        cause=f"The code that trained it probably changed the model. {_PLUG_IN}",
+    )
+    if tensors[PROJECTOR + "weight"].ndim != 2:
+        raise InputError(f"{path}: llama_proj.weight is not a matrix. {_PLUG_IN}")
+    check_finite(str(path), tensors)
+    epoch, step = (value if isinstance(value, int) else None for value in map(content.get, ("epoch", "step")))
+    return Checkpoint(path, tensors, dict(config), epoch, step)
+
+
+def _why_not_a_generator(tensors: Tensors, config: Mapping[str, Any], content: Mapping[str, Any]) -> str | None:
+    def has(pattern: str) -> bool:
+        return any(re.search(pattern, name) for name in tensors)
+
+    use_stage_3 = "It cannot write reports; use a fine-tuned (stage 3) checkpoint."
+    if "pytorch-lightning_version" in content:
+        return "this is Lightning's own .ckpt file. Use the checkpoint_epoch*.pth file that training saved beside it."
+    if config.get("use_hybrid_decoder") or has(r"^llama_model\..*cross_attn_"):
+        return (
+            "it uses EMRRG's hybrid decoder, which the released code never gives the image, so radtrack cannot "
+            f"know how it was run. {_PLUG_IN}"
+        )
+    if has(r"^llama_proj\.qformer\."):
+        return f"it uses R2GenCSR's Q-Former projector, which radtrack does not implement. {_PLUG_IN}"
+    if has(r"^llama_proj\."):
+        return None
+    if has(r"^(logit_scale|vision_proj\.|text_proj\.)"):
+        return (
+            f"this is MambaXray-VL's image-text pre-training (stage 2). {use_stage_3} It can be that one's --encoder."
+        )
+    if has(r"^layers\.\d+\.mixer\."):
+        return f"this is a Mamba image encoder alone, as from MambaXray-VL's pre-training (stage 1). {use_stage_3}"
+    if has("x_proj_weight"):
+        return "this is a VMamba image encoder alone. It cannot write reports, but it can be a checkpoint's --encoder."
+    if has(r"^visual_extractor\."):
+        return f"this is an R2Gen checkpoint, whose vocabulary is not in the file. {_PLUG_IN}"
+    return f"radtrack does not know this model (it has no llama_proj, but {examples(tensors)}). {_PLUG_IN}"

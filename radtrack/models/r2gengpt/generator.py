@@ -1,0 +1,73 @@
+"""Writes reports with a loaded R2GenGPT pipeline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from radtrack.models.adapters import has_mamba_layers
+from radtrack.models.base import Case, Description, in_groups
+from radtrack.models.decoding import check_positions, generate_tokens, until_end
+from radtrack.models.r2gengpt.checkpoint import R2GENCSR
+from radtrack.models.r2gengpt.encoders import Encoder
+from radtrack.models.r2gengpt.network import Network
+from radtrack.models.views import join_views
+
+
+@dataclass(frozen=True)
+class PipelineGenerator:
+    description: Description
+    encoder: Encoder
+    network: Network
+    decoding: Mapping[str, Any]
+    end_text: str  # what training put after each report; to some tokenizers it is ordinary text
+    pooled_only: bool  # R2GenGPT's global_only
+    context: Tensor | None  # R2GenCSR's
+
+    @torch.inference_mode()
+    def generate(self, cases: Sequence[Case], seed: int) -> list[str]:
+        prompts = self.prompts(cases)
+        # Attention can mask padding exactly; a Mamba layer with a bias carries it into its state.
+        recurrent = has_mamba_layers(self.network.llama_model)
+        groups = [len(prompt) if recurrent else 0 for prompt in prompts]
+        return in_groups(groups, lambda rows: self._write([prompts[row] for row in rows], seed))
+
+    def prompts(self, cases: Sequence[Case]) -> list[Tensor]:
+        pixels = self.encoder.preprocess([image for case in cases for image in case.images])
+        tokens, pooled = self.encoder.encode(pixels.to(self.network.llama_proj.weight.device))
+        contexts: list[Tensor | None] = [None] * len(cases)
+        if self.pooled_only or self.context is not None:
+            assert pooled is not None
+            tokens = pooled[:, None] if self.pooled_only else tokens
+            if self.context is not None:
+                vectors = join_views(pooled[:, None], cases, "averaged")
+                contexts = [self.network.llama_proj(vector) - self.context for vector in vectors]
+        grids = join_views(tokens, cases, self.description.views)
+        if self.description.family == R2GENCSR and self.description.views == "all":
+            # It was trained on two views in a row, and repeats a lone one.
+            grids = [grid.repeat(2, 1) if len(grid) == tokens.shape[1] else grid for grid in grids]
+        return [
+            self.network.prompt(grid, case.prompt or "", context)
+            for grid, case, context in zip(grids, cases, contexts, strict=True)
+        ]
+
+    def _write(self, prompts: list[Tensor], seed: int) -> list[str]:
+        model = self.network.llama_model
+        embeddings = pad_sequence(prompts, batch_first=True, padding_side="left")
+        present = [prompt.new_ones(len(prompt), dtype=torch.long) for prompt in prompts]
+        check_positions(model.config, embeddings.shape[1] + self.decoding["max_new_tokens"])
+        mask = pad_sequence(present, batch_first=True, padding_side="left")
+        tokens = generate_tokens(model, self.decoding, seed, inputs_embeds=embeddings, attention_mask=mask)
+        return [self._decode(until_end(row, model.generation_config.eos_token_id)) for row in tokens.tolist()]
+
+    def _decode(self, tokens: list[int]) -> str:
+        """As the authors do: ids 0 and 1 are Llama's <unk> and <s>."""
+        for leading in (0, 1):
+            tokens = tokens[1:] if tokens[:1] == [leading] else tokens
+        text = str(self.network.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+        text = text.partition("</s>")[0].partition(self.end_text)[0].strip().replace("<unk>", "")
+        # Id 0 is "!" to Qwen.
+        return text.replace("!", "") if self.description.family == R2GENCSR else text

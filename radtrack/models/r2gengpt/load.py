@@ -1,0 +1,98 @@
+"""From a .pth file to a generator. What is quick to check comes before what is slow to load."""
+
+from pathlib import Path
+from typing import Any
+
+from radtrack.errors import InputError
+from radtrack.hashing import digest, file_sha256, files_digest
+from radtrack.loading.devices import choose_device, choose_dtype, dtype_name
+from radtrack.loading.strict import below, count_parameters, load_tensors
+from radtrack.models.base import Description, TrainingSampler, choose_views, refuse_other_options
+from radtrack.models.decoding import resolve_decoding, stored_decoding
+from radtrack.models.r2gengpt.checkpoint import (
+    NORM,
+    PROJECTOR,
+    R2GENCSR,
+    R2GENGPT,
+    Checkpoint,
+    read_checkpoint,
+)
+from radtrack.models.r2gengpt.context import context_embeddings, context_studies
+from radtrack.models.r2gengpt.encoders import load_encoder, needs_base_encoder, uses_partial_lora
+from radtrack.models.r2gengpt.generator import PipelineGenerator
+from radtrack.models.r2gengpt.language import find_llm, load_llm
+from radtrack.models.r2gengpt.network import INSTRUCTION, Network
+from radtrack.options import Decoding, ModelOptions, Views
+
+
+def configured_decoding(checkpoint: Checkpoint) -> dict[str, Any]:
+    """The settings that the authors pass on. Their config's no_repeat_ngram_size is not among them."""
+    config = checkpoint.config
+    names = ("min_new_tokens", "max_new_tokens", "repetition_penalty", "length_penalty")
+    settings = {"num_beams": config.get("beam_size"), **{name: config.get(name) for name in names}}
+    settings["temperature"] = (config.get("temperature") or 1.0) if config.get("do_sample") else 0.0
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) -> PipelineGenerator:
+    checkpoint = read_checkpoint(path)
+    config, family = checkpoint.config, checkpoint.family
+    accepted = {*Decoding.model_fields, "device", "dtype", "llm", "base"}
+    accepted |= {"encoder"} if needs_base_encoder(checkpoint) else set()
+    accepted |= {"partial_lora"} if uses_partial_lora(checkpoint) else set()
+    refuse_other_options(options, accepted, f"this {family} checkpoint")
+    resolve_decoding(configured_decoding(checkpoint), options)
+    device = choose_device(options.device)
+    studies = context_studies(checkpoint, training)
+    found = find_llm(checkpoint, options)
+
+    encoder = load_encoder(checkpoint, options)
+    pooled_only = family == R2GENGPT and bool(config.get("global_only"))
+    if (pooled_only or studies) and encoder.details["encoder_architecture"] == "arm":
+        raise InputError(f"{path}: its config asks for a pooled image vector, which an ARM encoder does not give.")
+    llm = load_llm(checkpoint, found, choose_dtype(options.dtype, device), options.trust_remote_code)
+    network = Network(encoder.module, encoder.width, llm.model, llm.tokenizer, _start_token(checkpoint, llm.tokenizer))
+    for layer, prefix in ((network.llama_proj, PROJECTOR), (network.layer_norm, NORM)):
+        cause = "The code that trained it probably changed the projector."
+        load_tensors(layer, below(prefix, checkpoint.tensors), f"{path}, {prefix}*", cause)
+    network.to(device).eval()
+
+    decoding = resolve_decoding(stored_decoding(llm.model.generation_config) | configured_decoding(checkpoint), options)
+    sha256 = file_sha256(path)
+    context_images = files_digest(study.image_paths[0] for study in studies)
+    views: list[Views] = ["averaged", "all"] if config.get("use_feature_mean", True) else ["all", "averaged"]
+    details = {**encoder.details, **llm.details}
+    description = Description(
+        family,
+        fingerprint=digest([sha256, encoder.base_fingerprint, llm.fingerprint, context_images]),
+        views=choose_views(options, [*views, "frontal"], family),
+        prompt=options.prompt or config.get("instruction") or INSTRUCTION,
+        settings={
+            **decoding,
+            "dtype": dtype_name(llm.model.dtype),
+            "partial_lora": details.pop("partial_lora", None),
+        },
+        details={
+            **details,
+            "sha256": sha256,
+            "device": str(device),
+            "parameters": count_parameters(network),
+            "encoder_parameters": count_parameters(encoder.module),
+            "saved_parameters": sum(tensor.numel() for tensor in checkpoint.tensors.values()),
+            "matched_tensors": len(checkpoint.tensors),
+            "epoch": checkpoint.epoch,
+            "step": checkpoint.step,
+            "context_studies": ",".join(study.id for study in studies) or None,
+        },
+        warnings=encoder.warnings + llm.warnings,
+        tokenizer=llm.tokenizer.name_or_path,
+    )
+    context = context_embeddings(checkpoint, studies, encoder, network) if studies else None
+    end_text = config.get("end_sym") or "</s>"
+    return PipelineGenerator(description, encoder, network, decoding, end_text, pooled_only, context)
+
+
+def _start_token(checkpoint: Checkpoint, tokenizer: Any) -> int:
+    """The authors start with id 0 where the tokenizer has no start token; R2GenCSR does so for all but Llama 2."""
+    forced = checkpoint.family == R2GENCSR and checkpoint.config.get("llm", "llama2") != "llama2"
+    return 0 if forced or tokenizer.bos_token_id is None else int(tokenizer.bos_token_id)

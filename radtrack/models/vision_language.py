@@ -1,0 +1,68 @@
+"""Generates with a chat model that reads images (SmolVLM, MedGemma), or a captioner (BLIP, GIT)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from radtrack.models.base import Case, Description, in_groups
+from radtrack.models.decoding import decode_report, generate_tokens
+
+
+@dataclass(frozen=True)
+class VisionLanguageGenerator:
+    description: Description
+    model: Any
+    processor: Any
+    decoding: Mapping[str, Any]
+
+    @torch.inference_mode()
+    def generate(self, cases: Sequence[Case], seed: int) -> list[str]:
+        if self.processor.chat_template:
+            return self._write(self._chat_inputs(cases), seed)
+        # Captioners number their positions without regard to padding.
+        lengths = [len(self.processor.tokenizer.encode(case.prompt or "")) for case in cases]
+        return in_groups(lengths, lambda rows: self._write(self._caption_inputs([cases[row] for row in rows]), seed))
+
+    def _chat_inputs(self, cases: Sequence[Case]) -> Any:
+        tokenizer = self.processor.tokenizer
+        tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
+        texts = [self.processor.apply_chat_template(_messages(case), add_generation_prompt=True) for case in cases]
+        inputs = self.processor(
+            text=texts,
+            images=[case.images for case in cases],
+            padding=True,
+            add_special_tokens=not (tokenizer.bos_token and texts[0].startswith(tokenizer.bos_token)),
+            return_tensors="pt",
+        )
+        # The repetition penalty sees masked tokens too, and the pad token is often the one that ends a
+        # report. Padding with a token that the prompt holds anyway keeps reports independent of the batch.
+        tokens = inputs["input_ids"]
+        inputs["input_ids"] = tokens.where(inputs["attention_mask"].bool(), tokens[:, -1:])
+        return inputs
+
+    def _caption_inputs(self, cases: Sequence[Case]) -> Any:
+        prompts = [case.prompt for case in cases] if cases[0].prompt else None
+        return self.processor(images=[case.images[0] for case in cases], text=prompts, return_tensors="pt")
+
+    def _write(self, inputs: Any, seed: int) -> list[str]:
+        prompts = inputs["input_ids"].tolist() if "input_ids" in inputs else None
+        tokens = generate_tokens(self.model, self.decoding, seed, **inputs.to(self.model.device, self.model.dtype))
+        rows = tokens.tolist()
+        if prompts:
+            rows = [row[_echoed(prompt, row) :] for prompt, row in zip(prompts, rows, strict=True)]
+        end = self.model.generation_config.eos_token_id if self.processor.chat_template else None
+        return [decode_report(self.processor.tokenizer, row, end) for row in rows]
+
+
+def _messages(case: Case) -> list[dict[str, Any]]:
+    content = [*({"type": "image"} for _ in case.image_paths), {"type": "text", "text": case.prompt}]
+    return [{"role": "user", "content": content}]
+
+
+def _echoed(prompt: list[int], output: list[int]) -> int:
+    """How much of the output repeats the prompt. BLIP swaps its first token and drops its last."""
+    if output[: len(prompt)] == prompt:
+        return len(prompt)
+    return len(prompt) - 1 if output[1 : len(prompt) - 1] == prompt[1:-1] else 0

@@ -1,0 +1,197 @@
+"""The two jobs from end to end: generate and score, or score what was generated elsewhere."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+from radtrack import store
+from radtrack.data import fields
+from radtrack.data.datasets import load_split
+from radtrack.data.images import locate_images
+from radtrack.data.join import join
+from radtrack.data.reports import Reports, read_reports
+from radtrack.data.split import Split, split_from_references
+from radtrack.errors import InputError, first_line
+from radtrack.generate import generate
+from radtrack.hashing import digest
+from radtrack.loading import require_model_packages
+from radtrack.models.base import Description
+from radtrack.models.load import is_endpoint, load_generator
+from radtrack.models.plugin import ReportWriter, callable_name
+from radtrack.options import ModelOptions, ScoringOptions
+from radtrack.private_files import write_atomically
+from radtrack.prompts import check_template, make_cases
+from radtrack.records import Notice, Parameters, Result, Study, prefixed
+from radtrack.resources import peak_memory
+from radtrack.scoring.score import score_predictions
+from radtrack.scoring.task import Task, check_names, plan
+
+logger = logging.getLogger(__name__)
+
+
+def run(checkpoint: str | ReportWriter, scoring: ScoringOptions, model: ModelOptions, out: Path | None) -> Result:
+    check_names(scoring)
+    split = load_split(scoring.data, scoring.dataset, scoring.split, scoring.section)
+    # The checkpoint's own tokenizer is known only once it is loaded.
+    task = None if scoring.reference_cut == "tokenizer" and not scoring.tokenizer else plan(split, scoring)
+    check_template(model.prompt, split.studies[: scoring.limit])
+    studies = locate_images(split.studies[: scoring.limit], Path(split.source).parent, model.images)
+
+    def training(draw: Callable[[Sequence[Study]], Sequence[Study]]) -> list[Study]:
+        assert split.training
+        return locate_images(draw(split.training().studies), Path(split.source).parent, model.images)
+
+    started = perf_counter()
+    with local_checkpoint(checkpoint) as (local, origin):
+        generator = load_generator(local, model, training)
+        described = generator.description
+        task = task or plan(split, scoring.model_copy(update={"tokenizer": described.tokenizer}))
+        load_seconds = perf_counter() - started
+        cases, notices = make_cases(studies, described)
+        name = checkpoint if isinstance(checkpoint, str) else callable_name(checkpoint)
+        identity = _identity(task, described)
+        folder = out or store.default_folder(
+            _folder_name(task, name, identity),
+            reuse_finished=described.verifiable,
+            # A callable in memory can change without a trace, as a model in training does.
+            reuse_unfinished=isinstance(checkpoint, str),
+        )
+        with store.claim(folder, identity):
+            store.reopen(folder, keep_predictions=described.verifiable)
+            generated = generate(generator, cases, folder / store.PREDICTIONS, model.batch_size, scoring.seed)
+            result = score_predictions(task, generated.reports, [*described.warnings, *notices])
+            costs = {"load_seconds": load_seconds, "generation_seconds": generated.seconds, **peak_memory()}
+            about = {"name": name, "family": described.family, "fingerprint": described.fingerprint}
+            result = replace(
+                result,
+                folder=folder.resolve(),
+                diagnostics={**result.diagnostics, "reports_resumed": generated.resumed, **costs},
+                parameters={
+                    **result.parameters,
+                    **prefixed("checkpoint", {**about, **described.details, **origin}),
+                    **prefixed("generation", {**_generation(described), "batch_size": model.batch_size}),
+                },
+            )
+            store.save(result, folder)
+    return result
+
+
+def score_file(
+    predictions: Path,
+    references: Path | None,
+    scoring: ScoringOptions,
+    missing_as_empty: bool,
+    out: Path | None,
+) -> Result:
+    check_names(scoring)
+    reports = read_reports(predictions, fields.PREDICTION)
+    listed = read_reports(references, fields.REFERENCE) if references else None
+    task = plan(reference_split(listed, scoring), scoring)
+    texts, notices = join(reports, task.split, task.studies, missing_as_empty)
+    identity = {"studies": str(task.signature), "predictions": digest(texts)}
+    folder = out or store.default_folder(_folder_name(task, predictions.stem, identity))
+    with store.claim(folder, identity):
+        result = score_predictions(task, texts, notices)
+        result = replace(
+            result,
+            folder=folder.resolve(),
+            parameters={**result.parameters, "predictions.file": str(predictions)},
+        )
+        write_atomically(folder / store.PREDICTIONS, store.predictions_jsonl(result))
+        store.save(result, folder)
+    return result
+
+
+def reference_split(references: Reports | None, scoring: ScoringOptions) -> Split:
+    if references is None:
+        return load_split(scoring.data, scoring.dataset, scoring.split, scoring.section)
+    if scoring.data:
+        raise InputError("References were given twice. Pass either --data or --refs.")
+    return split_from_references(references, scoring.dataset, scoring.split, scoring.section)
+
+
+def track(result: Result) -> Result:
+    """Copy a saved result to MLflow. A store that fails costs a warning, not the result."""
+    from radtrack.tracking.log import log_as_run
+    from radtrack.tracking.ui import without_passwords
+
+    folder = result.folder
+    assert folder
+    system = result.parameters.get("checkpoint.name") or result.parameters["predictions.file"]
+    name = f"{_short_name(str(system))} {result.benchmark} {result.dataset}"
+    # The names that `mlflow run` logs, so that runs started either way share their columns.
+    parameters = {
+        "bench": result.benchmark,
+        "ckpt" if "checkpoint.name" in result.parameters else "predictions": system,
+        "dataset": result.dataset,
+        "split": result.signature.split,
+    }
+    try:
+        run_id = log_as_run(result, name, parameters)
+    except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
+        message = (
+            f"MLflow did not take the run ({without_passwords(first_line(error))}). It is complete in its folder; "
+            "repeat the command once the store works."
+        )
+        return replace(result, warnings=(*result.warnings, Notice("tracking_failed", message)))
+    result = replace(result, run_id=run_id)
+    write_atomically(folder / store.RESULT, store.summary_json(result))
+    return result
+
+
+def inspect(checkpoint: str, trust_remote_code: bool) -> dict[str, Any]:
+    if checkpoint.startswith("python:") or is_endpoint(checkpoint):
+        raise InputError("A plug-in or a server has no weights to inspect. Name a file, a folder or a hub id.")
+    require_model_packages()
+    from radtrack.models.inspection import inspect_checkpoint
+
+    with local_checkpoint(checkpoint) as (local, origin):
+        return {**origin, **inspect_checkpoint(local, trust_remote_code)}
+
+
+@contextmanager
+def local_checkpoint(checkpoint: Any) -> Iterator[tuple[Any, Parameters]]:
+    """A checkpoint that MLflow holds is copied here for the time of the run."""
+    if not (isinstance(checkpoint, str) and checkpoint.startswith(("runs:/", "models:/"))):
+        yield checkpoint, {}
+        return
+    from radtrack.tracking.checkpoints import download_checkpoint
+
+    with TemporaryDirectory(prefix="radtrack-checkpoint-") as folder:
+        path, origin = download_checkpoint(checkpoint, Path(folder))
+        yield str(path), origin
+
+
+def _generation(described: Description) -> Parameters:
+    return {"views": described.views, "prompt": described.prompt, **described.settings}
+
+
+def _identity(task: Task, described: Description) -> dict[str, Any]:
+    """What must be the same for saved reports to be reused."""
+    return {
+        "studies": str(task.signature),
+        "checkpoint": described.fingerprint,
+        "seed": task.options.seed if described.settings.get("temperature") else None,
+        **_generation(described),
+    }
+
+
+def _folder_name(task: Task, system: str, identity: dict[str, Any]) -> str:
+    scoring = [
+        task.preparation,
+        task.options.uncertain,
+        task.options.seed,
+        [metric.key for metric in task.metrics],
+    ]
+    readable = re.sub(r"[^\w.]+", "-", f"{task.signature.benchmark} {task.signature.dataset} {_short_name(system)}")
+    return f"{readable.strip('-')[:80]}-{digest([identity, scoring])[:10]}"
+
+
+def _short_name(system: str) -> str:
+    return re.split(r"[/\\]", system.rstrip("/\\"))[-1].removesuffix(".pth")

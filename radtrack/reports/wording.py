@@ -1,0 +1,28 @@
+"""Words and number formats that every display of a result shares."""
+
+import math
+
+from radtrack.data.split import SYNTHETIC
+from radtrack.metrics.estimate import RELIABLE_FROM
+from radtrack.records import Estimate, Result
+
+UNRELIABLE = f"* Unreliable: fewer than {RELIABLE_FROM} positives or patients."
+
+
+def title(result: Result) -> str:
+    signature = result.signature
+    dataset = "SYNTHETIC data" if signature.dataset == SYNTHETIC else signature.dataset
+    studies = "1 study" if result.n == 1 else f"{result.n:,} studies"
+    return f"{signature.benchmark} on {dataset}, {signature.split} split, {signature.section}, {studies}"
+
+
+def headline(result: Result) -> dict[str, Estimate]:
+    """Without the details under a slash, unless those were asked for by name."""
+    named = result.parameters.get("scoring.metrics")
+    return {key: estimate for key, estimate in result.metrics.items() if named or "/" not in key}
+
+
+def interval(estimate: Estimate, decimals: int = 3) -> str:
+    if math.isnan(estimate.low) or math.isnan(estimate.high):
+        return "[no interval]"
+    return f"[{estimate.low:.{decimals}f}, {estimate.high:.{decimals}f}]" + ("" if estimate.reliable else "*")

@@ -1,0 +1,55 @@
+"""Bootstrap intervals for any score of summed per-study statistics."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Score = Callable[[Array], Array]  # totals (..., k) -> values (...)
+
+RESAMPLES = 1000
+_RESAMPLES_AT_ONCE = 50  # keeps the weight matrix small for large splits
+
+
+def resample_totals(statistics: Mapping[str, Array], clusters: Sequence[str], seed: int) -> dict[str, Array]:
+    """Each table's column sums in every resample of whole clusters: (n, k) becomes (RESAMPLES, k).
+
+    Clusters are drawn in sorted order, so neither the order of the rows nor the choice of tables
+    changes a result.
+    """
+    names, cluster_of_row = np.unique(np.asarray(clusters), return_inverse=True)
+    count = len(names)
+    rows = np.hstack(list(statistics.values()))
+    random = np.random.default_rng(seed)
+    totals = []
+    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+        draws = random.integers(count, size=(_RESAMPLES_AT_ONCE, count))
+        draws += count * np.arange(_RESAMPLES_AT_ONCE)[:, None]
+        weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+        totals.append(weights[:, cluster_of_row] @ rows)
+    ends = np.cumsum([table.shape[1] for table in statistics.values()])
+    return dict(zip(statistics, np.hsplit(np.vstack(totals), ends[:-1]), strict=True))
+
+
+def percentile_interval(score: Score, resampled: Array) -> tuple[float, float]:
+    low, high = np.quantile(score(resampled), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def padded_interval(score: Score, resampled: Array, worst: Array, best: Array, seed: int) -> tuple[float, float]:
+    """A percentile interval for scores of counts that may be tiny.
+
+    A resample can only repeat what was seen: a finding that was never matched scores 0 in all of them.
+    So each column gains a random pseudo-count, with mean `worst` for the lower bound and mean `best`
+    for the upper one. This is how the Clopper-Pearson interval treats a single proportion.
+    """
+    random = np.random.default_rng(seed)
+    low, _ = percentile_interval(score, resampled + random.gamma(worst, size=resampled.shape))
+    _, high = percentile_interval(score, resampled + random.gamma(best, size=resampled.shape))
+    return low, high
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """Division in which 0/0 is 0, as in every reference scorer here."""
+    return np.asarray(numerator / np.where(denominator == 0, 1, denominator))

@@ -1,0 +1,165 @@
+"""The run folder, which is the truth that MLflow copies. docs/runs.md describes the format."""
+
+import io
+import json
+import math
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from radtrack.errors import InputError, examples, first_line
+from radtrack.private_files import write_atomically
+from radtrack.records import Estimate, Notice, Result, Signature
+
+FORMAT = 1
+DEFAULT_ROOT = Path("radtrack-runs")
+IDENTITY, PREDICTIONS, SAMPLES, STATISTICS, RESULT = FILES = (
+    "run.json",
+    "predictions.jsonl",
+    "samples.parquet",
+    "statistics.npz",
+    "result.json",
+)
+
+
+def default_folder(name: str, reuse_finished: bool = True, reuse_unfinished: bool = True) -> Path:
+    """`name` is the same for the same job, which is how a repeated command finds its work."""
+    for number in count(1):
+        folder = DEFAULT_ROOT / (name if number == 1 else f"{name}-{number}")
+        if not folder.exists() or (reuse_finished if is_finished(folder) else reuse_unfinished):
+            return folder
+    raise AssertionError
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / RESULT).is_file()
+
+
+@contextmanager
+def claim(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
+    """Hold the folder for the run that `identity` describes. Another run's work is never overwritten."""
+    lock = FileLock(folder / ".lock", timeout=0, mode=0o600)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder}: another process is working on this run. Wait for it, or change --out.") from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write a run folder there ({error.strerror}). Change --out.") from None
+    try:
+        _check_identity(folder, identity)
+        write_atomically(folder / IDENTITY, _json({"format": FORMAT, "identity": identity}))
+        yield
+    finally:
+        lock.release()
+
+
+def reopen(folder: Path, keep_predictions: bool) -> None:
+    """Make a finished run unfinished, so that its scores never stand beside other reports.
+
+    Predictions that cannot be reused move into a subfolder, which is a complete run folder.
+    """
+    if is_finished(folder) and not keep_predictions:
+        earlier = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
+        earlier.mkdir(mode=0o700)
+        for name in FILES:
+            if (folder / name).exists():
+                shutil.copy(folder / name, earlier)
+        (folder / PREDICTIONS).unlink(missing_ok=True)
+    (folder / RESULT).unlink(missing_ok=True)
+
+
+def predictions_jsonl(result: Result) -> bytes:
+    rows = result.samples[["id", "prediction"]].to_dict("records")
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def result_files(result: Result) -> dict[str, bytes]:
+    """The result's file comes last: a folder that has it is complete."""
+    statistics = io.BytesIO()
+    np.savez_compressed(statistics, allow_pickle=False, **result.statistics)
+    return {
+        SAMPLES: result.samples.to_parquet(index=False),
+        STATISTICS: statistics.getvalue(),
+        RESULT: summary_json(result),
+    }
+
+
+def summary_json(result: Result) -> bytes:
+    summary = {
+        **result.to_dict(),
+        "signature": asdict(result.signature),
+        "parameters": dict(result.parameters),
+    }
+    del summary["folder"]  # it may be moved
+    return _json({"format": FORMAT, **summary})
+
+
+def save(result: Result, folder: Path) -> None:
+    reopen(folder, keep_predictions=True)
+    for name, content in result_files(result).items():
+        write_atomically(folder / name, content)
+
+
+def load(folder: Path) -> Result:
+    if not is_finished(folder):
+        state = "is unfinished; run its command again" if (folder / IDENTITY).exists() else "is not a run folder"
+        raise InputError(f"{folder} {state}.")
+    summary = _read(folder / RESULT)
+    try:
+        with np.load(folder / STATISTICS, allow_pickle=False) as archive:
+            statistics = dict(archive)
+        return Result(
+            Signature(**summary["signature"]),
+            {key: _estimate(fields) for key, fields in summary["metrics"].items()},
+            pd.read_parquet(folder / SAMPLES),
+            statistics,
+            summary["skipped"],
+            tuple(Notice(**notice) for notice in summary["warnings"]),
+            summary["diagnostics"],
+            summary["parameters"],
+            folder.resolve(),
+            summary["run_id"],
+        )
+    except Exception as error:  # numpy, zipfile and pyarrow share no base class
+        raise InputError(
+            f"{folder}: the run is damaged ({first_line(error)}). Score its {PREDICTIONS} again."
+        ) from None
+
+
+def _estimate(fields: Mapping[str, Any]) -> Estimate:
+    numbers = {name: math.nan for name in ("value", "low", "high") if fields[name] is None}
+    return Estimate(**{**fields, **numbers})
+
+
+def _check_identity(folder: Path, identity: Mapping[str, Any]) -> None:
+    if not (folder / IDENTITY).exists():
+        if present := [name for name in FILES if (folder / name).exists()]:
+            raise InputError(f"{folder}: it is no run folder, and {examples(present)} would be lost. Change --out.")
+        return
+    saved = _read(folder / IDENTITY).get("identity", {})
+    if changed := sorted(key for key in saved.keys() | identity.keys() if saved.get(key) != identity.get(key)):
+        raise InputError(f"{folder}: it holds another run (they differ in {examples(changed, most=6)}). Change --out.")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(file.read_bytes())
+        newer = content["format"] > FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{file}: not a file that radtrack wrote, or a damaged one.") from None
+    if newer:
+        raise InputError(f"{file}: it has format {content['format']}, and this radtrack reads up to {FORMAT}. Upgrade.")
+    return content
+
+
+def _json(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(content, indent=1, allow_nan=False) + "\n").encode()

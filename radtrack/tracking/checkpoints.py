@@ -1,0 +1,65 @@
+"""Checkpoints that MLflow holds: `runs:/...` and `models:/...`."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelInput
+from mlflow.exceptions import MlflowException
+
+from radtrack.errors import InputError, first_line
+from radtrack.records import Parameters
+
+
+def download_checkpoint(uri: str, folder: Path) -> tuple[Path, Parameters]:
+    """The local copy, and where it came from. An alias is pinned first, so both name the same version."""
+    try:
+        pinned, origin = _resolve(MlflowClient(), uri)
+        path = Path(mlflow.artifacts.download_artifacts(pinned, dst_path=str(folder)))
+    except (MlflowException, OSError) as error:
+        raise InputError(
+            f"{uri}: MLflow cannot supply it ({first_line(error)}). Check MLFLOW_TRACKING_URI too."
+        ) from None
+    # A model version made from one file arrives as a folder that holds it.
+    while path.is_dir() and len(inside := list(path.iterdir())) == 1:
+        path = inside[0]
+    return path, {key: value for key, value in origin.items() if value}
+
+
+def _resolve(client: MlflowClient, uri: str) -> tuple[str, Parameters]:
+    scheme, _, rest = uri.partition(":/")
+    name, _, selector = rest.strip("/").partition("/")
+    if scheme == "runs":
+        return uri, {"source_run": name, "source_experiment": client.get_run(name).info.experiment_id}
+    if "@" in name:
+        version = client.get_model_version_by_alias(*name.split("@", 1))
+    elif not selector:
+        return uri, {"model_id": name, "source_run": client.get_logged_model(name).source_run_id}
+    elif selector == "latest":
+        versions = client.search_model_versions(f"name = {name!r}", max_results=1, order_by=["version_number DESC"])
+        version = versions[0] if versions else client.get_model_version(name, "1")
+    else:
+        version = client.get_model_version(name, selector)
+    origin = {"model_name": version.name, "model_version": str(version.version), "model_id": version.model_id}
+    return f"models:/{version.name}/{version.version}", {**origin, "source_run": version.run_id}
+
+
+def link_checkpoint(client: MlflowClient, run_id: str, parameters: Parameters) -> None:
+    """A logged model then lists this run, and the run lists it."""
+    if model_id := parameters.get("checkpoint.model_id"):
+        client.log_inputs(run_id, models=[LoggedModelInput(str(model_id))])
+
+
+def source_note(parameters: Parameters) -> list[str]:
+    """Markdown that links a run's description to the checkpoint's page."""
+    if name := parameters.get("checkpoint.model_name"):
+        version = parameters["checkpoint.model_version"]
+        return [
+            f"Checkpoint: [{name}, version {version}](#/models/{quote(str(name))}/versions/{version})",
+            "",
+        ]
+    if experiment := parameters.get("checkpoint.source_experiment"):
+        run = parameters["checkpoint.source_run"]
+        return [f"Checkpoint: [from run {run}](#/experiments/{experiment}/runs/{run})", ""]
+    return []

@@ -1,0 +1,61 @@
+"""Where to look at a run, and how to start MLflow's UI for a local store."""
+
+import logging
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import mlflow
+
+from radtrack.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+HOST, DEFAULT_PORT = "127.0.0.1", 5000
+# Without the query, a new browser opens MLflow's GenAI page, which shows no runs.
+_RUNS_PAGE = "#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+
+@dataclass(frozen=True)
+class Location:
+    link: str
+    store: str | None  # what to start the UI on; None when a server is running already
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def current_store() -> str:
+    uri = str(mlflow.get_tracking_uri())
+    if uri.startswith("sqlite:///"):
+        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).resolve()}"
+    return uri
+
+
+def runs_page(experiment: str, server: str = f"http://{HOST}:{DEFAULT_PORT}") -> str:
+    return f"{without_passwords(server).rstrip('/')}/{_RUNS_PAGE.format(experiment=experiment)}"
+
+
+def locate_run(run_id: str) -> Location:
+    experiment, store = mlflow.get_run(run_id).info.experiment_id, current_store()
+    if store.startswith(("http://", "https://")):
+        return Location(runs_page(experiment, store), None)
+    return Location(runs_page(experiment), without_passwords(store))
+
+
+def serve(store: str | None, port: int) -> None:
+    """Replace this process with MLflow's server."""
+    store = store or current_store()
+    store = store if "://" in store else f"sqlite:///{store}"
+    if store.startswith(("http://", "https://")):
+        raise InputError(f"That store is a server with a UI of its own: {runs_page('0', store)}")
+    if store.startswith("sqlite:///") and not Path(file := store.removeprefix("sqlite:///")).is_file():
+        raise InputError(f"{file}: no MLflow store there. Start the UI where you ran radtrack, or pass --store.")
+    client = mlflow.MlflowClient(store)
+    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()], max_results=1)
+    logger.info("See the runs: %s", runs_page(runs[0].info.experiment_id if runs else "0", f"http://{HOST}:{port}"))
+    options = ["--backend-store-uri", store, "--host", HOST, "--port", str(port), "--workers", "1"]
+    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])
