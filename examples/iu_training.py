@@ -11,7 +11,7 @@ from PIL import Image
 from tqdm import tqdm
 from transformers import get_cosine_schedule_with_warmup
 
-BATCH_SIZE = 8
+BATCH_SIZE = 4
 
 
 def parse_arguments(description: str | None, out: str, epochs: int) -> argparse.Namespace:

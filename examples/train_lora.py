@@ -4,18 +4,19 @@ import torch
 from iu_training import parse_arguments, train, training_studies
 from peft import LoraConfig, get_peft_model
 from tqdm import tqdm
-from transformers import AutoImageProcessor, AutoTokenizer, VisionEncoderDecoderModel
+from transformers import AutoImageProcessor, AutoModel, AutoModelForCausalLM, AutoTokenizer, VisionEncoderDecoderModel
 
 ENCODER, DECODER = "facebook/dinov2-small", "distilbert/distilgpt2"
 PIXELS = 140  # 10 x 10 patches a view
 
-arguments = parse_arguments(__doc__, out="checkpoints/iu-lora", epochs=2)
+arguments = parse_arguments(__doc__, out="checkpoints/iu-lora", epochs=1)
 studies = training_studies(arguments.data, arguments.studies)
 torch.manual_seed(0)
 
 processor = AutoImageProcessor.from_pretrained(ENCODER, size={"shortest_edge": PIXELS}, crop_size=PIXELS)
 tokenizer = AutoTokenizer.from_pretrained(DECODER)
-base = VisionEncoderDecoderModel.from_encoder_decoder_pretrained(ENCODER, DECODER)
+decoder = AutoModelForCausalLM.from_pretrained(DECODER, add_cross_attention=True)
+base = VisionEncoderDecoderModel(encoder=AutoModel.from_pretrained(ENCODER), decoder=decoder)
 for block in base.decoder.transformer.h:
     # The cross-attention is new; silent at first, it leaves the pretrained decoder intact.
     torch.nn.init.zeros_(block.crossattention.c_proj.weight)

@@ -17,7 +17,7 @@ LLM = "distilbert/distilgpt2"
 # EMRRG's code runs the last mixer in every layer, and radtrack loads its files that way by default.
 ENCODER = ArmConfig(width=96, depth=3, image_size=144, patch_size=24, lora_rank=16, last_mixer_everywhere=True)
 
-arguments = parse_arguments(__doc__, out="checkpoints/iu-mamba-lora.pth", epochs=2)
+arguments = parse_arguments(__doc__, out="checkpoints/iu-mamba-lora.pth", epochs=1)
 studies = training_studies(arguments.data, arguments.studies)
 torch.manual_seed(0)
 

@@ -1,10 +1,11 @@
 """Where a model lies: in a folder, or on the Hugging Face Hub."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from radtrack.errors import InputError, examples, first_line
+from radtrack.errors import InputError, examples
 from radtrack.hashing import files_digest
 
 TORCH_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".tar")
@@ -82,13 +83,10 @@ def locate_stored(stored: str, beside: Path, flag: str) -> str:
 def _hub_snapshot(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    problem = ""
     for marker in reversed(_MARKERS):
-        try:
+        with suppress(Exception):  # the hub client raises HTTP, OS and value errors of many kinds
             return Path(hf_hub_download(name, marker)).parent
-        except Exception as error:  # the hub client raises HTTP, OS and value errors of many kinds
-            problem = problem or first_line(error)
     raise InputError(
-        f"{name}: no such folder, and the Hugging Face Hub did not give a model of that name ({problem}). "
-        "Check the name; for a gated model, run `hf auth login`."
+        f"{name}: no such folder, and the Hugging Face Hub gave no model of that name. "
+        "Check the name and your connection; for a gated model, run `hf auth login`."
     )

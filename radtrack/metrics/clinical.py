@@ -77,7 +77,7 @@ def measure_clinical(name: str, labeler: Labeler, uncertain: str, pairs: Pairs) 
 def clinical_metrics(labeler: str, title: str) -> Iterator[Metric]:
     """Keys are `{labeler}_{rate}_{average}`, with `_5` for five findings, and `{labeler}_{rate}/{finding}`."""
     for subset, (suffix, findings) in enumerate(_SUBSETS.items()):
-        scope = ", 5 findings" if suffix else ""
+        scope = suffix.replace("_", "-")
         for average in ("micro", "macro", "example"):
             for number, rate in enumerate(RATES):
                 key, name = (

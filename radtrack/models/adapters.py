@@ -65,7 +65,7 @@ def read_adapter(source: Source) -> Adapter:
         tensors = without_wrappers(peft.load_peft_weights(source.name, device="cpu"))
     if config.is_prompt_learning:
         raise InputError(
-            f"{source.name}: adapters that learn a prompt are not supported. Load it in a plug-in (python:FILE:FACTORY)."
+            f"{source.name}: adapters that learn a prompt are not supported. Use a plug-in: python:FILE.py:FACTORY."
         )
     check_finite(source.name, tensors)
     return Adapter(source.name, config, tensors)

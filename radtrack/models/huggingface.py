@@ -82,7 +82,7 @@ def auto_class_for(config: Any, source: Source) -> Any:
         return AutoModelForCausalLM
     raise InputError(
         f"{source.name}: a {config.model_type} model does not write text from images. "
-        "Name an image-to-text model, or wrap this one in a plug-in (python:FILE:FACTORY)."
+        "Name an image-to-text model, or wrap this one in a plug-in: python:FILE.py:FACTORY."
     )
 
 
