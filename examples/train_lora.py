@@ -9,7 +9,7 @@ from transformers import AutoImageProcessor, AutoModel, AutoModelForCausalLM, Au
 ENCODER, DECODER = "facebook/dinov2-small", "distilbert/distilgpt2"
 PIXELS = 140  # 10 x 10 patches a view
 
-arguments = parse_arguments(__doc__, out="checkpoints/iu-lora", epochs=1)
+arguments = parse_arguments(__doc__, out="checkpoints/iu-lora", epochs=2)
 studies = training_studies(arguments.data, arguments.studies)
 torch.manual_seed(0)
 

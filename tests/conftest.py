@@ -1,18 +1,113 @@
+import json
 import os
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+
+from radtrack.cli import main
+from radtrack.demo.phantoms import write_dataset
+from radtrack.scorers.meteor import find_java
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+TEST_DATA = Path(os.environ.get("RADTRACK_TEST_DATA") or ROOT.parent / "shared" / "data").resolve()
+
+
+def _unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
 def shared_data():
     """The real public data, which its licences keep out of the repository."""
-    folder = Path(os.environ.get("RADTRACK_TEST_DATA") or ROOT.parent / "shared" / "data").resolve()
-    if not folder.is_dir():
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"No test data at {folder}. Set RADTRACK_TEST_DATA.")
+    if not TEST_DATA.is_dir():
+        _unavailable(f"No test data at {TEST_DATA}. Set RADTRACK_TEST_DATA.")
+    return TEST_DATA
+
+
+@pytest.fixture(scope="session")
+def java():
+    if not find_java():
+        _unavailable("METEOR needs Java.")
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """Each test has its own working folder, and none of the developer's settings."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name in ("RADTRACK_DATA", "MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'mlflow.db'}")
+
+
+@pytest.fixture(scope="session")
+def _empty_store(tmp_path_factory):
+    """Creating MLflow's tables takes seconds, so tests copy this file."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    file = tmp_path_factory.mktemp("store") / "mlflow.db"
+    SqlAlchemyStore(f"sqlite:///{file}", "mlruns").engine.dispose()
+    return file
+
+
+@pytest.fixture
+def client(_empty_store, tmp_path, monkeypatch):
+    """A real, empty MLflow store, which radtrack will log to."""
+    import mlflow
+
+    (tmp_path / "mlflow.db").write_bytes(_empty_store.read_bytes())
+    client = mlflow.MlflowClient()
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", client.create_experiment("test", str(tmp_path / "artifacts")))
+    yield client
+    while mlflow.active_run():
+        mlflow.end_run()
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """Twelve synthetic test studies with one to three views each, and context of different lengths."""
+    folder = tmp_path_factory.mktemp("dataset")
+    write_dataset(folder, {"train": 12, "val": 2, "test": 12})
+    annotation = json.loads((folder / "annotation.json").read_text())
+    for number, record in enumerate(annotation["test"]):
+        others = [other["image_path"][0] for other in annotation["train"][number : number + number % 3]]
+        record["image_path"] = [*others, *record["image_path"]]
+        record["views"] = [*["lateral"] * len(others), "PA"]
+        record["indication"] = " ".join(["heart", "mass", "left", "effusion"][: 1 + number % 4])
+    for record in annotation["train"][::2]:
+        record["report"] += " A scar is noted."
+    (folder / "annotation.json").write_text(json.dumps(annotation))
     return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def result(self):
+        assert self.status == 0, self.stderr
+        (result,) = json.loads(self.stdout, parse_constant=lambda name: pytest.fail(f"{name} in JSON"))["results"]
+        return result
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run

@@ -275,6 +275,8 @@ Opacity overlying the spine on the lateral view. => +opacity
 Fractured sternotomy wire. =>
 Vertebral body collapse. =>
 Calcified granuloma. =>
+Hazy density at the left base. => +opacity
+Both lungs remain clear airspace disease. => -opacity
 Baseline portable study. =>
 No XXXX consolidation or ___ effusion. => -cons -eff
 """

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from radtrack.metrics.base import Measurement, Metric, Pairs, mean_of, mean_statistics
 from radtrack.scorers.labels import FINDINGS, FIVE_FINDINGS, Labeler, Labels, Status
@@ -52,6 +53,13 @@ def finding_counts(totals: Array, findings: Sequence[int] = _SUBSETS[""]) -> Arr
     return np.moveaxis(blocks, -2, 0)[..., findings]
 
 
+def finding_statistics(predicted: NDArray[np.bool_], expected: NDArray[np.bool_]) -> Array:
+    """From two tables of (studies, findings) that say what is present."""
+    counts = np.hstack([predicted & expected, predicted & ~expected, ~predicted & expected]).astype(float)
+    per_study = [_pooled(rate, findings, counts) for findings in _SUBSETS.values() for rate in RATES]
+    return mean_statistics(np.column_stack([counts, *per_study]))
+
+
 def measure_clinical(name: str, labeler: Labeler, uncertain: str, pairs: Pairs) -> Measurement:
     texts = list(dict.fromkeys([*pairs.raw_predictions, *pairs.raw_references]))
     labels = dict(zip(texts, labeler.label(texts), strict=True))
@@ -62,10 +70,8 @@ def measure_clinical(name: str, labeler: Labeler, uncertain: str, pairs: Pairs) 
     }
     predicted = np.array([present[text] for text in pairs.raw_predictions])
     expected = np.array([present[text] for text in pairs.raw_references])
-    counts = np.hstack([predicted & expected, predicted & ~expected, ~predicted & expected]).astype(float)
-    per_study = [_pooled(rate, findings, counts) for findings in _SUBSETS.values() for rate in RATES]
     return Measurement(
-        mean_statistics(np.column_stack([counts, *per_study])),
+        finding_statistics(predicted, expected),
         f"labeler:{labeler.fingerprint}|uncertain:{uncertain}",
         columns={
             f"{name}_prediction_findings": [_describe(labels[text]) for text in pairs.raw_predictions],

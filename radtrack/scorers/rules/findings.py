@@ -18,7 +18,7 @@ _PRESENT = {
         opacity|opacification|opacified|infiltrate|infiltration|shadowing|whiteout, white out,
         {_AIRSPACE} disease|process|abnormality|filling|change, ground glass, groundglass,
         scar|scarring|scarred|reticulation, reticular|interstitial pattern, interstitial lung disease,
-        kerley|b|kerley_b|septal line""",
+        kerley|b|kerley_b|septal line, increased|increasing|patchy|streaky|hazy density""",
     "Lung Lesion": f"""
         nodule|micronodule|mass|masslike|nodularity|tumor|neoplasm|carcinoma|malignancy|metastasis,
         nodular|masslike|mass_like|nodular_like|nodule_like|spiculated {_OPACITY}|lesion|focus,
@@ -54,7 +54,10 @@ _PRESENT = {
 
 # A sign that falls short of the diagnosis.
 _SUGGESTIVE = {"Edema": "congestion|cephalization|cephalisation, upper lobe|zone blood|venous? diversion"}
-_ABSENT = {"Support Devices": "extubated|extubation|decannulated|decannulation"}
+_ABSENT = {
+    "Support Devices": "extubated|extubation|decannulated|decannulation",
+    "Lung Opacity": f"clear {_AIRSPACE} disease",  # dictation often drops the "of"
+}
 
 _LOOK_ALIKES = f"""
     abnormality|disease|process|complication|injury|dislocation|deformity|lesion|density,

@@ -1,0 +1,82 @@
+"""Small models of real architectures, with random weights large enough for every input to matter."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+import radtrack
+
+WORDS = [
+    *("<unk>", "<s>", "</s>", "Human:", "<Img>", "</Img>", "Assistant:", "Note:", "normal.", "with", "desease."),
+    *("Generate", "report", "chest", ".", "!", "the", "heart", "lung", "is", "no", "left", "right", "mass", "effusion"),
+    *(f"w{number}" for number in range(23)),
+]
+WIDTH = 32
+
+
+def word_tokenizer(words=WORDS):
+    backend = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, unk_token="<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, unk_token="<unk>", bos_token="<s>", eos_token="</s>"
+    )
+
+
+def randomise(model, only="", scale=0.3, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if only in name:
+                parameter.add_(scale * torch.randn(parameter.shape, generator=generator))
+    return model.eval()
+
+
+def language_model(kind="llama", width=WIDTH, vocabulary=None):
+    torch.manual_seed(0)
+    shared = {"vocab_size": vocabulary or len(WORDS), "hidden_size": width, "num_hidden_layers": 2}
+    own = {
+        "llama": {"intermediate_size": 48, "num_attention_heads": 4},
+        "gpt2": {"num_attention_heads": 4},
+        "mamba": {"state_size": 4, "use_bias": True},
+        "mamba2": {"state_size": 8, "num_heads": 4, "head_dim": width // 2, "n_groups": 1, "chunk_size": 8},
+    }[kind]
+    config = transformers.AutoConfig.for_model(kind, **shared, **own, bos_token_id=1, eos_token_id=2, pad_token_id=0)
+    return randomise(transformers.AutoModelForCausalLM.from_config(config))
+
+
+def save_language_model(folder, kind="llama", **sizes):
+    model = language_model(kind, **sizes)
+    model.save_pretrained(folder)
+    word_tokenizer().save_pretrained(folder)
+    return model
+
+
+def swin_config():
+    return transformers.SwinConfig(image_size=32, embed_dim=8, depths=[2, 1], num_heads=[1, 2], window_size=4)
+
+
+def swin_processor():
+    return transformers.ViTImageProcessorPil(
+        size={"height": 32, "width": 32}, resample=3, image_mean=[0.485, 0.456, 0.406], image_std=[0.229, 0.224, 0.225]
+    )
+
+
+def save_encoder_decoder(folder):
+    torch.manual_seed(0)
+    decoder = transformers.GPT2Config(
+        vocab_size=len(WORDS), n_embd=WIDTH, n_layer=2, n_head=4, n_positions=64, bos_token_id=1, eos_token_id=2
+    )
+    config = transformers.VisionEncoderDecoderConfig.from_encoder_decoder_configs(swin_config(), decoder)
+    model = randomise(transformers.VisionEncoderDecoderModel(config))
+    model.generation_config.update(decoder_start_token_id=1, eos_token_id=2, pad_token_id=0, max_length=9)
+    for part in (model, swin_processor(), word_tokenizer()):
+        part.save_pretrained(folder)
+    return model
+
+
+def evaluate(checkpoint, dataset, **options):
+    return radtrack.evaluate(checkpoint, data=dataset, metrics=["rouge_l"], **options)
+
+
+def reports(checkpoint, dataset, **options):
+    return list(evaluate(checkpoint, dataset, **options).samples["prediction"])
