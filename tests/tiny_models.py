@@ -41,7 +41,11 @@ def language_model(kind="llama", width=WIDTH, vocabulary=None):
         "mamba2": {"state_size": 8, "num_heads": 4, "head_dim": width // 2, "n_groups": 1, "chunk_size": 8},
     }[kind]
     config = transformers.AutoConfig.for_model(kind, **shared, **own, bos_token_id=1, eos_token_id=2, pad_token_id=0)
-    return randomise(transformers.AutoModelForCausalLM.from_config(config))
+    model = randomise(transformers.AutoModelForCausalLM.from_config(config))
+    for module in model.modules():
+        if hasattr(module, "A_log"):
+            module.A_log.data -= 4  # a slow decay, so that the image is still remembered after the prompt
+    return model
 
 
 def save_language_model(folder, kind="llama", **sizes):

@@ -5,14 +5,21 @@ import io
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from radtrack.data.fields import column_name
 from radtrack.data.files import read_text
 from radtrack.errors import InputError, examples, repeated
 
 _DELIMITERS = ",;\t|"
-_ROWS_SEARCHED_FOR_A_HEADER = 10
+_HEADER_WITHIN = 10  # rows
 Row = tuple[int, list[str]]  # line number, cells
+
+
+class _Header(NamedTuple):
+    row: int
+    delimiter: str
+    cells: list[str]
 
 
 def read_delimited(path: Path, wanted: Collection[str]) -> list[tuple[int, dict[str, str]]]:
@@ -22,29 +29,36 @@ def read_delimited(path: Path, wanted: Collection[str]) -> list[tuple[int, dict[
     """
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    # Prefer the widest header: a title such as "Predictions" also looks like a column's name.
-    headers = [
-        (sum(map(bool, cells)), -line, delimiter)
-        for delimiter in _DELIMITERS
-        for line, cells in enumerate(
-            islice(csv.reader(io.StringIO(text), delimiter=delimiter), _ROWS_SEARCHED_FOR_A_HEADER)
-        )
-        if any(column_name(cell) in wanted for cell in cells) and all(len(cell.split()) <= 6 for cell in cells)
-    ]
-    if not headers:
+    header = _find_header(text, wanted)
+    if header is None:
         return _without_header(_rows(text, "\t" if path.suffix.lower() == ".tsv" else ",", path), path, wanted)
-    width, negative_index, delimiter = max(headers, key=lambda header: header[:2])
-    rows = _rows(text, delimiter, path)
-    names = [column_name(cell) for cell in rows[-negative_index][1]]
+    # A space after the separator is layout only if the header has one too; otherwise it is the report's.
+    rows = _rows(text, header.delimiter, path, spaced=any(cell.startswith(" ") for cell in header.cells[1:]))
+    names = [column_name(cell) for cell in rows[header.row][1]]
     if twice := repeated(filter(None, names)):
         raise InputError(f"{path}: more than one column is named {examples(twice)}. Keep one.")
     # In a table of one column, `""` is an empty report; in a wider one, empty cells are an empty row.
-    body = [row for row in rows[1 - negative_index :] if (row[1] if width == 1 else any(map(str.strip, row[1])))]
+    body = [
+        (line, cells)
+        for line, cells in rows[header.row + 1 :]
+        if (cells if len(names) == 1 else any(map(str.strip, cells)))
+    ]
     return [(line, _record(names, cells, f"{path}, line {line}")) for line, cells in body]
 
 
-def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=False)
+def _find_header(text: str, wanted: Collection[str]) -> _Header | None:
+    candidates = [
+        _Header(index, delimiter, cells)
+        for delimiter in _DELIMITERS
+        for index, cells in enumerate(islice(csv.reader(io.StringIO(text), delimiter=delimiter), _HEADER_WITHIN))
+        if any(column_name(cell) in wanted for cell in cells) and all(len(cell.split()) <= 6 for cell in cells)
+    ]
+    # The widest, because a title such as "Predictions" also looks like a column's name.
+    return max(candidates, key=lambda header: (sum(map(bool, header.cells)), -header.row), default=None)
+
+
+def _rows(text: str, delimiter: str, path: Path, spaced: bool = False) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=spaced)
     rows: list[Row] = []
     line = 1
     try:

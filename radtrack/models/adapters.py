@@ -181,8 +181,9 @@ def _allowing_mamba_targets(model: Any) -> Iterator[None]:
     if not (isinstance(model, PreTrainedModel) and has_mamba_layers(model)):
         yield
         return
-    model_type, model.config.model_type = model.config.model_type, "merged"
+    config: Any = model.config
+    model_type, config.model_type = config.model_type, "merged"
     try:
         yield
     finally:
-        model.config.model_type = model_type
+        config.model_type = model_type

@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 import torch
+from transformers import LogitsProcessorList, RepetitionPenaltyLogitsProcessor
 
 from radtrack.errors import InputError
 from radtrack.loading.pretrained import quiet_transformers
@@ -61,6 +62,10 @@ def resolve_decoding(stored: Mapping[str, Any], options: Decoding) -> dict[str, 
 def generate_tokens(model: Any, settings: Mapping[str, Any], seed: int, **inputs: Any) -> torch.Tensor:
     sampling = settings["temperature"] > 0
     arguments = {name: value for name, value in settings.items() if sampling or name != "temperature"}
+    if "inputs_embeds" in inputs and settings["repetition_penalty"] != 1:
+        # transformers skips as many tokens as a prompt has padding. Given embeddings, those are the report's own.
+        penalty = RepetitionPenaltyLogitsProcessor(float(settings["repetition_penalty"]))
+        arguments |= {"repetition_penalty": 1.0, "logits_processor": LogitsProcessorList([penalty])}
     # A caller's training loop keeps its own random state.
     devices = [model.device] if model.device.type == "cuda" else []
     with quiet_transformers(), warnings.catch_warnings(), torch.random.fork_rng(devices):

@@ -41,7 +41,7 @@ class EncoderDecoderGenerator:
                 self.model,
                 self.decoding,
                 seed,
-                encoder_outputs=BaseModelOutput(torch.stack([states[row] for row in rows])),  # type: ignore[arg-type]
+                encoder_outputs=BaseModelOutput(torch.stack([states[row] for row in rows])),
                 decoder_input_ids=prefix,
                 decoder_start_token_id=start,
                 eos_token_id=end,

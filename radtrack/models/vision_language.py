@@ -29,18 +29,13 @@ class VisionLanguageGenerator:
         tokenizer = self.processor.tokenizer
         tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
         texts = [self.processor.apply_chat_template(_messages(case), add_generation_prompt=True) for case in cases]
-        inputs = self.processor(
+        return self.processor(
             text=texts,
             images=[case.images for case in cases],
             padding=True,
             add_special_tokens=not (tokenizer.bos_token and texts[0].startswith(tokenizer.bos_token)),
             return_tensors="pt",
         )
-        # The repetition penalty sees masked tokens too, and the pad token is often the one that ends a
-        # report. Padding with a token that the prompt holds anyway keeps reports independent of the batch.
-        tokens = inputs["input_ids"]
-        inputs["input_ids"] = tokens.where(inputs["attention_mask"].bool(), tokens[:, -1:])
-        return inputs
 
     def _caption_inputs(self, cases: Sequence[Case]) -> Any:
         prompts = [case.prompt for case in cases] if cases[0].prompt else None
