@@ -52,4 +52,4 @@ train(model, loss_of, [len(report) for report in reports], arguments.epochs)
 model.save_pretrained(arguments.out, save_embedding_layers=False)
 lora.base_model_name_or_path = "base"  # radtrack looks beside the adapter, so the folder can be moved
 lora.save_pretrained(arguments.out)
-print(f"Evaluate it with: mlflow run . -P bench=emrrg -P ckpt={arguments.out}")
+print(f"Evaluate it with: mlflow run . -P bench=emrrg -P ckpt={arguments.out} -P views=all")

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 from radtrack import pipeline, store
 from radtrack.data import fields
+from radtrack.data.columns import PREDICTION, REFERENCE
 from radtrack.data.join import join
-from radtrack.data.reports import as_reports
+from radtrack.data.reports import as_reports, is_keyed
 from radtrack.errors import InputError, unknown
 from radtrack.models.base import Case
 from radtrack.options import ScoringOptions, parse_run_options
+from radtrack.paths import user_path
 from radtrack.records import Result
 from radtrack.scoring.score import score_predictions
 from radtrack.scoring.task import plan
@@ -40,11 +41,11 @@ def score(
         raise unknown("value for missing:", missing, ["error", "empty"])
     if references is None and (scoring.data is None or patients is not None):
         raise InputError("Pass `references`, or `data=` with a dataset, which brings its own patients.")
-    listed = None if references is None else as_reports(references, "references", fields.REFERENCE)
+    listed = None if references is None else as_reports(references, "references", REFERENCE, scoring.section)
     if listed and patients is not None:
         listed = replace(listed, patients=_patients(patients, listed.ids, len(listed.texts)))
     task = plan(pipeline.reference_split(listed, scoring), scoring)
-    reports = as_reports(predictions, "predictions", fields.PREDICTION)
+    reports = as_reports(predictions, "predictions", PREDICTION, task.split.section)
     texts, notices = join(reports, task.split, task.studies, missing == "empty")
     # Two lists pair by position because the caller meant them to.
     both_lists = reports.ids is None and not task.split.has_ids
@@ -67,7 +68,7 @@ def evaluate(
     if not callable(checkpoint) and not isinstance(checkpoint, str | os.PathLike):
         raise InputError(f"The checkpoint must be a path, a hub id or a callable, not a {type(checkpoint).__name__}.")
     scoring, model = parse_run_options({"bench": bench, **options})
-    folder = Path(out).expanduser() if out else None
+    folder = user_path(out) if out else None
     result = pipeline.run(checkpoint if callable(checkpoint) else os.fspath(checkpoint), scoring, model, folder)
     return pipeline.track(result) if track else result
 
@@ -81,11 +82,11 @@ def log(result: Result, step: int | None = None) -> str:
 
 def load(folder: PathLike) -> Result:
     """The result in a run folder."""
-    return store.load(Path(folder).expanduser())
+    return store.load(user_path(folder))
 
 
-def _patients(patients: Iterable[Any] | Mapping[Any, Any], ids: Sequence[str] | None, count: int) -> list[str | None]:
-    if isinstance(patients, Mapping):
+def _patients(patients: Any, ids: Sequence[str] | None, count: int) -> list[str | None]:
+    if is_keyed(patients):
         by_id = {fields.as_id(key, "patients"): patient for key, patient in patients.items()}
         patients = [by_id[study_id] for study_id in ids or () if study_id in by_id]
     listed = [fields.patient_of({"patient": patient}, "patients") for patient in patients]

@@ -14,14 +14,20 @@ class InputError(RadtrackError, ValueError):
     """Bad input or usage. The command line exits with 2."""
 
 
-def examples(names: Collection[str], most: int = 3, longest: int = 100) -> str:
-    """The first few names, for a message. A very long one may be a report in the wrong column."""
-    shown = ", ".join(name if len(name) <= longest else f"{name[:20]}..." for name in islice(names, most))
+def examples(names: Collection[str], most: int = 3) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(name[:200] for name in islice(names, most))
     return f"{shown}, ..." if len(names) > most else shown
 
 
+def without_text(ids: Iterable[str]) -> list[str]:
+    """For ids and column names in a message. One with spaces may be a report in the wrong place."""
+    return ["(text with spaces)" if len(name.split()) > 1 else name for name in ids]
+
+
 def repeated(names: Iterable[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1]
+    """The names that occur more than once, as a message may show them."""
+    return without_text(name for name, count in Counter(names).items() if count > 1)
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

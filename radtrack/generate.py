@@ -16,6 +16,7 @@ from radtrack.errors import InputError
 from radtrack.hashing import digest, files_digest
 from radtrack.models.base import Case, Generator
 from radtrack.private_files import open_private, write_atomically
+from radtrack.records import Notice
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ class Generated:
     reports: list[str]
     resumed: int
     seconds: float
+    warnings: list[Notice]
 
 
 def generate(generator: Generator, cases: Sequence[Case], file: Path, batch_size: int, seed: int) -> Generated:
@@ -58,7 +60,12 @@ def generate(generator: Generator, cases: Sequence[Case], file: Path, batch_size
             if not console.is_terminal and perf_counter() - logged > _LOG_EVERY_SECONDS:
                 logger.info("Generated %d of %d reports.", len(reports), len(cases))
                 logged = perf_counter()
-    return Generated([reports[case.id] for case in cases], resumed, perf_counter() - started)
+    message = (
+        f"{resumed} reports come from an interrupted run, and radtrack cannot see whether the model has changed "
+        "since. If it has, delete the run folder and start again."
+    )
+    warnings = [Notice("resumed_unverified", message)] if resumed and not generator.description.verifiable else []
+    return Generated([reports[case.id] for case in cases], resumed, perf_counter() - started, warnings)
 
 
 def _checked(output: object, batch: Sequence[Case]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from radtrack.errors import InputError, unknown
+from radtrack.paths import user_path
 
 
 def flag(name: str) -> str:
@@ -24,7 +25,7 @@ def _text(value: object) -> object:
     return str(value) if isinstance(value, Path) else value
 
 
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(user_path)]
 Source = Annotated[str, BeforeValidator(_text)]  # a folder, a file or a hub id
 Views = Literal["frontal", "all", "averaged"]
 

@@ -1,17 +1,17 @@
 """The two jobs from end to end: generate and score, or score what was generated elsewhere."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
 from radtrack import store
-from radtrack.data import fields
+from radtrack.data.columns import PREDICTION, REFERENCE
 from radtrack.data.datasets import load_split
 from radtrack.data.images import locate_images
 from radtrack.data.join import join
@@ -32,8 +32,6 @@ from radtrack.resources import peak_memory
 from radtrack.scoring.score import score_predictions
 from radtrack.scoring.task import Task, check_names, plan
 
-logger = logging.getLogger(__name__)
-
 
 def run(checkpoint: str | ReportWriter, scoring: ScoringOptions, model: ModelOptions, out: Path | None) -> Result:
     check_names(scoring)
@@ -53,33 +51,26 @@ def run(checkpoint: str | ReportWriter, scoring: ScoringOptions, model: ModelOpt
         described = generator.description
         task = task or plan(split, scoring.model_copy(update={"tokenizer": described.tokenizer}))
         load_seconds = perf_counter() - started
-        cases, notices = make_cases(studies, described)
         name = checkpoint if isinstance(checkpoint, str) else callable_name(checkpoint)
-        identity = _identity(task, described)
-        folder = out or store.default_folder(
-            _folder_name(task, name, identity),
-            reuse_finished=described.verifiable,
-            # A callable in memory can change without a trace, as a model in training does.
-            reuse_unfinished=isinstance(checkpoint, str),
-        )
+        about = {"name": name, "family": described.family, "fingerprint": described.fingerprint}
+        cases, notices = make_cases(studies, described)
+        identity = _identity(task, described, model)
+        # A callable in memory can change without a trace, as a model in training does.
+        by_name = isinstance(checkpoint, str)
+        folder = out or store.default_folder(_folder_name(task, name, identity), described.verifiable, by_name)
         with store.claim(folder, identity):
-            store.reopen(folder, keep_predictions=described.verifiable)
+            store.reopen(folder, task.parameters, keep_predictions=described.verifiable)
+            if by_name and out is None:
+                store.borrow_predictions(folder, f"*-{digest(identity)[:8]}-*", from_finished=described.verifiable)
             generated = generate(generator, cases, folder / store.PREDICTIONS, model.batch_size, scoring.seed)
-            result = score_predictions(task, generated.reports, [*described.warnings, *notices])
+            result = score_predictions(task, generated.reports, [*described.warnings, *notices, *generated.warnings])
             costs = {"load_seconds": load_seconds, "generation_seconds": generated.seconds, **peak_memory()}
-            about = {"name": name, "family": described.family, "fingerprint": described.fingerprint}
-            result = replace(
-                result,
-                folder=folder.resolve(),
-                diagnostics={**result.diagnostics, "reports_resumed": generated.resumed, **costs},
-                parameters={
-                    **result.parameters,
-                    **prefixed("checkpoint", {**about, **described.details, **origin}),
-                    **prefixed("generation", {**_generation(described), "batch_size": model.batch_size}),
-                },
-            )
-            store.save(result, folder)
-    return result
+            result = replace(result, diagnostics={**result.diagnostics, "reports_resumed": generated.resumed, **costs})
+            parameters = {
+                **prefixed("checkpoint", {**about, **described.details, **origin}),
+                **prefixed("generation", {**_generation(described), "batch_size": model.batch_size}),
+            }
+            return _saved(result, parameters, folder)
 
 
 def score_file(
@@ -90,22 +81,17 @@ def score_file(
     out: Path | None,
 ) -> Result:
     check_names(scoring)
-    reports = read_reports(predictions, fields.PREDICTION)
-    listed = read_reports(references, fields.REFERENCE) if references else None
+    listed = read_reports(references, REFERENCE, scoring.section) if references else None
     task = plan(reference_split(listed, scoring), scoring)
+    reports = read_reports(predictions, PREDICTION, task.split.section)
     texts, notices = join(reports, task.split, task.studies, missing_as_empty)
     identity = {"studies": str(task.signature), "predictions": digest(texts)}
     folder = out or store.default_folder(_folder_name(task, predictions.stem, identity))
     with store.claim(folder, identity):
         result = score_predictions(task, texts, notices)
-        result = replace(
-            result,
-            folder=folder.resolve(),
-            parameters={**result.parameters, "predictions.file": str(predictions)},
-        )
+        store.reopen(folder, task.parameters)
         write_atomically(folder / store.PREDICTIONS, store.predictions_jsonl(result))
-        store.save(result, folder)
-    return result
+        return _saved(result, prefixed("predictions", {"file": str(predictions), "column": reports.column}), folder)
 
 
 def reference_split(references: Reports | None, scoring: ScoringOptions) -> Split:
@@ -116,7 +102,7 @@ def reference_split(references: Reports | None, scoring: ScoringOptions) -> Spli
     return split_from_references(references, scoring.dataset, scoring.split, scoring.section)
 
 
-def track(result: Result) -> Result:
+def track(result: Result, opened_run: str | None = None) -> Result:
     """Copy a saved result to MLflow. A store that fails costs a warning, not the result."""
     from radtrack.tracking.log import log_as_run
     from radtrack.tracking.ui import without_passwords
@@ -133,7 +119,7 @@ def track(result: Result) -> Result:
         "split": result.signature.split,
     }
     try:
-        run_id = log_as_run(result, name, parameters)
+        run_id = log_as_run(result, name, parameters, opened_run)
     except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
         message = (
             f"MLflow did not take the run ({without_passwords(first_line(error))}). It is complete in its folder; "
@@ -165,19 +151,31 @@ def local_checkpoint(checkpoint: Any) -> Iterator[tuple[Any, Parameters]]:
 
     with TemporaryDirectory(prefix="radtrack-checkpoint-") as folder:
         path, origin = download_checkpoint(checkpoint, Path(folder))
-        yield str(path), origin
+        try:
+            yield str(path), origin
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), checkpoint)) from None
+
+
+def _saved(result: Result, parameters: Parameters, folder: Path) -> Result:
+    result = replace(result, folder=folder.resolve(), parameters={**result.parameters, **parameters})
+    store.save(result, folder)
+    return result
 
 
 def _generation(described: Description) -> Parameters:
     return {"views": described.views, "prompt": described.prompt, **described.settings}
 
 
-def _identity(task: Task, described: Description) -> dict[str, Any]:
+def _identity(task: Task, described: Description, model: ModelOptions) -> dict[str, Any]:
     """What must be the same for saved reports to be reused."""
+    sampling = bool(described.settings.get("temperature"))
     return {
         "studies": str(task.signature),
         "checkpoint": described.fingerprint,
-        "seed": task.options.seed if described.settings.get("temperature") else None,
+        "radtrack": version("radtrack"),
+        "seed": task.options.seed if sampling or not described.verifiable else None,
+        "batch_size": model.batch_size if sampling else None,
         **_generation(described),
     }
 
@@ -190,7 +188,7 @@ def _folder_name(task: Task, system: str, identity: dict[str, Any]) -> str:
         [metric.key for metric in task.metrics],
     ]
     readable = re.sub(r"[^\w.]+", "-", f"{task.signature.benchmark} {task.signature.dataset} {_short_name(system)}")
-    return f"{readable.strip('-')[:80]}-{digest([identity, scoring])[:10]}"
+    return f"{readable.strip('-')[:80]}-{digest(identity)[:8]}-{digest(scoring)[:4]}"
 
 
 def _short_name(system: str) -> str:

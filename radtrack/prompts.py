@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from radtrack.data.annotation import CONTEXT_FIELDS
+from radtrack.data.fields import CONTEXT
 from radtrack.errors import InputError, unknown
 from radtrack.models.base import Case, Description
 from radtrack.records import Notice, Study
@@ -14,8 +14,8 @@ _UNKNOWN = "unknown"
 
 def check_template(template: str | None, studies: Sequence[Study]) -> None:
     for name in _PLACEHOLDER.findall(template or ""):
-        if name not in CONTEXT_FIELDS:
-            raise unknown("field in --prompt:", name, CONTEXT_FIELDS)
+        if name not in CONTEXT:
+            raise unknown("field in --prompt:", name, CONTEXT)
         if not any(study.context.get(name) for study in studies):
             raise InputError(f"--prompt uses {{{name}}}, but no study has one. Add '{name}' to the dataset's records.")
 
@@ -26,6 +26,9 @@ def make_cases(studies: Sequence[Study], description: Description) -> tuple[list
     if frontal_only and (count := sum(study.frontal is None and len(study.image_paths) > 1 for study in studies)):
         message = f"No image of {count} studies is marked as frontal, so the first was used; it may be lateral."
         notices.append(Notice("unknown_view", f"{message} List each record's `views` in the dataset."))
+    if description.views_assumed and any(len(study.image_paths) > 1 for study in studies):
+        message = "The checkpoint does not say how it reads several views, so it was given all of them."
+        notices.append(Notice("views_assumed", f"{message} If it was trained on single images, pass --views frontal."))
     for name in dict.fromkeys(_PLACEHOLDER.findall(description.prompt or "")):
         if count := sum(not study.context.get(name) for study in studies):
             notices.append(

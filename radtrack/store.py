@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import math
 import shutil
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,9 @@ from filelock import FileLock, Timeout
 
 from radtrack.errors import InputError, examples, first_line
 from radtrack.private_files import write_atomically
-from radtrack.records import Estimate, Notice, Result, Signature
+from radtrack.records import Estimate, Notice, Parameters, Result, Signature
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 1
 DEFAULT_ROOT = Path("radtrack-runs")
@@ -62,19 +65,33 @@ def claim(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
         lock.release()
 
 
-def reopen(folder: Path, keep_predictions: bool) -> None:
+def reopen(folder: Path, scoring: Parameters, keep_predictions: bool = True) -> None:
     """Make a finished run unfinished, so that its scores never stand beside other reports.
 
-    Predictions that cannot be reused move into a subfolder, which is a complete run folder.
+    If the new run will not simply repeat it, a complete copy stays in a subfolder.
     """
-    if is_finished(folder) and not keep_predictions:
+    if not is_finished(folder):
+        return
+    saved = _read(folder / RESULT).get("parameters", {})
+    if not keep_predictions or {key: value for key, value in saved.items() if key.startswith("scoring.")} != scoring:
         earlier = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
         earlier.mkdir(mode=0o700)
         for name in FILES:
             if (folder / name).exists():
                 shutil.copy(folder / name, earlier)
+        logger.info("The earlier result is kept in %s.", earlier)
+    if not keep_predictions:
         (folder / PREDICTIONS).unlink(missing_ok=True)
-    (folder / RESULT).unlink(missing_ok=True)
+    (folder / RESULT).unlink()
+
+
+def borrow_predictions(folder: Path, pattern: str, from_finished: bool) -> None:
+    """Start from the reports of a run that differs only in how they are scored."""
+    others = [
+        file for file in DEFAULT_ROOT.glob(f"{pattern}/{PREDICTIONS}") if from_finished or not is_finished(file.parent)
+    ]
+    if others and not (folder / PREDICTIONS).exists():
+        write_atomically(folder / PREDICTIONS, max(others, key=lambda file: file.stat().st_size).read_bytes())
 
 
 def predictions_jsonl(result: Result) -> bytes:
@@ -104,7 +121,6 @@ def summary_json(result: Result) -> bytes:
 
 
 def save(result: Result, folder: Path) -> None:
-    reopen(folder, keep_predictions=True)
     for name, content in result_files(result).items():
         write_atomically(folder / name, content)
 

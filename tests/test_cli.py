@@ -58,6 +58,9 @@ def test_json_has_the_documented_shape(cli, files):
         ("score preds.csv --refs refs.csv --data DATA", "either --data or --refs"),
         ("label refs.csv --out refs.csv", "would overwrite the reports"),
         ("label refs.csv --out labels.csv --labeler oracle", "Unknown labeler"),
+        ("label refs.csv --out .", "is a folder"),
+        ("score ~$preds.csv --refs refs.csv", "no such file"),
+        ("ui --store refs.csv", "Cannot open the store"),
         ("ui", "no MLflow store there"),
     ],
 )

@@ -29,10 +29,10 @@ def frontal_images(dataset):
     return [Image.open(dataset / "images" / record["image_path"][-1]).convert("RGB") for record in records]
 
 
-def plain_reports(model, dataset, **settings):
+def plain_reports(model, dataset, words=WORDS, **settings):
     pixels = (swin_processor()(image, return_tensors="pt").pixel_values for image in frontal_images(dataset))
     outputs = (model.generate(pixel_values=each, **settings)[0] for each in pixels)
-    return [word_tokenizer().decode(tokens, skip_special_tokens=True) for tokens in outputs]
+    return [word_tokenizer(words).decode(tokens, skip_special_tokens=True) for tokens in outputs]
 
 
 def rewrite(file, change):
@@ -65,6 +65,32 @@ def test_batching_changes_no_report(model, dataset, views):
     assert reports("model", dataset, batch_size=12, out="together", **options) == alone
     assert reports("model", dataset, views=views) != alone
     assert reports("model", dataset, views="frontal", prompt="the {indication}") != alone
+
+
+def test_settings_that_transformers_4_kept_in_config_json_apply(model, dataset):
+    settings = {"num_beams": 3, "max_length": 14, "no_repeat_ngram_size": 2, "decoder_start_token_id": 5}
+    config = Path("model/config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | settings))
+    Path("model/generation_config.json").write_text(
+        '{"_from_model_config": true, "eos_token_id": 2, "pad_token_id": 0}'
+    )
+    expected = [text.removeprefix(WORDS[5]).strip() for text in plain_reports(model, dataset, **settings)]
+    assert reports("model", dataset, views="frontal") == expected
+
+
+def test_an_assumed_choice_of_views_is_reported(model, dataset):
+    assert evaluate("model", dataset).warnings[0].code == "views_assumed"
+    assert evaluate("model", dataset, views="all").warnings[0].code != "views_assumed"
+
+
+def test_scoring_another_way_reuses_the_reports(model, dataset):
+    first, second = evaluate("model", dataset), evaluate("model", dataset, text_prep="none")
+    assert (second.diagnostics["reports_resumed"], second.folder == first.folder) == (12, False)
+
+
+def test_sampled_reports_are_not_reused_at_another_batch_size(model, dataset):
+    evaluate("model", dataset, temperature=1)
+    assert evaluate("model", dataset, temperature=1, batch_size=3).diagnostics["reports_resumed"] == 0
 
 
 def test_sampling_follows_the_seed(model, dataset):
@@ -104,7 +130,7 @@ ADAPTERS = {
 
 
 def save_adapter(model, kind="lora", trained=True):
-    model.name_or_path = "/elsewhere/model"
+    model.name_or_path = "model"
     adapted = peft.get_peft_model(model, ADAPTERS[kind]()).eval()
     if trained:
         randomise(adapted, only=".default")
@@ -144,10 +170,26 @@ def test_an_untrained_adapter_is_reported(model, dataset, kind):
 
 def test_a_base_that_is_not_here_is_asked_for(model, dataset):
     expected = plain_reports(save_adapter(model), dataset)
-    shutil.move("model", "moved")
+    shutil.copytree("model", "moved")
+    # A folder of the same name beside the adapter may be another model.
+    config = Path("adapter/adapter_config.json")
+    config.write_text(json.dumps({**json.loads(config.read_text()), "base_model_name_or_path": "/elsewhere/model"}))
     with pytest.raises(InputError, match=r"not here \(/elsewhere/model\)\. Give it with --base"):
         evaluate("adapter", dataset)
     assert reports("adapter", dataset, base="moved", views="frontal") == expected
+
+
+def test_an_adapter_may_add_tokens(model, dataset):
+    words = [*WORDS, "nodule", "rib"]
+    model.decoder.resize_token_embeddings(len(words), mean_resizing=False)
+    adapted = peft.get_peft_model(
+        model, peft.LoraConfig(r=2, target_modules=["c_attn"], modules_to_save=["wte", "lm_head"])
+    )
+    randomise(adapted, only=".default").save_pretrained("adapter", save_embedding_layers=False)
+    with pytest.raises(InputError, match="wrong vocabulary"):
+        evaluate("adapter", dataset, base="model")
+    word_tokenizer(words).save_pretrained("adapter")
+    assert reports("adapter", dataset, base="model", views="frontal") == plain_reports(adapted, dataset, words)
 
 
 def without(part):
@@ -267,6 +309,42 @@ def test_a_chat_model_equals_a_plain_loop_in_any_batch(dataset):
         expected.append(tokenizer.decode(tokens, skip_special_tokens=True))
     assert len(set(expected)) > 6
     assert reports("chat", dataset, prompt="{indication}", batch_size=12, **settings) == expected
+
+    # An untrained adapter that brings only a tokenizer, whose template ignores the prompt.
+    peft.get_peft_model(model, peft.LoraConfig(target_modules=["gate_proj"])).save_pretrained(
+        "adapter", save_embedding_layers=False
+    )
+    tokenizer.chat_template = template.replace("part.text", "'heart'")
+    tokenizer.save_pretrained("adapter")
+    assert reports("adapter", dataset, base="chat", prompt="lung", **settings) == reports(
+        "chat", dataset, prompt="heart", **settings
+    )
+
+
+def test_gits_prompt_is_not_closed_by_an_end_token(dataset):
+    torch.manual_seed(0)
+    words = ["[PAD]", "[CLS]", "[SEP]", "[UNK]", "[MASK]", *WORDS[14:]]
+    processor = transformers.GitProcessor(
+        swin_processor(), transformers.BertTokenizer({w: n for n, w in enumerate(words)})
+    )
+    model = randomise(
+        transformers.GitForCausalLM(
+            transformers.GitConfig(vision_config=VISION, vocab_size=len(words), **TEXT, eos_token_id=2)
+        )
+    )
+    model.save_pretrained("git")
+    processor.save_pretrained("git")
+    prefix = torch.tensor([[1, words.index("the")]])
+    pixels = [swin_processor()(image, return_tensors="pt").pixel_values for image in frontal_images(dataset)]
+    outputs = [
+        model.generate(pixel_values=each, input_ids=prefix, attention_mask=prefix > 0, max_new_tokens=6)[0, 2:]
+        for each in pixels
+    ]
+    expected = [
+        processor.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False) for tokens in outputs
+    ]
+    assert any(expected)
+    assert reports("git", dataset, prompt="the", max_new_tokens=6) == expected
 
 
 @pytest.mark.parametrize("prompt", [None, "the heart"])

@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 import peft
 import pytest
@@ -259,6 +260,33 @@ def test_views_can_be_chosen(mambaxray, dataset):
     assert reports("model.pth", dataset, views="all") == joined
 
 
+def test_weights_for_50_tokens_do_not_fit_a_vocabulary_of_48(mambaxray, dataset):
+    save_language_model("other", vocabulary=50)
+    with pytest.raises(InputError, match=r"wrong vocabulary.*has 48 tokens, but the weights are for 50"):
+        evaluate("model.pth", dataset, llm="other")
+    save_language_model("padded", vocabulary=64)
+    assert evaluate("model.pth", dataset, llm="padded", limit=1).n == 1
+
+
+def test_a_file_that_may_not_be_the_whole_model_gets_a_warning(mambaxray, llm, dataset):
+    torch.save(mambaxray[1], "bare.pth")
+    assert "no_config" in codes(evaluate("bare.pth", dataset, llm="llm", limit=1, max_new_tokens=2))
+    swin().save_pretrained("swin")
+    TrainedModel(swin().requires_grad_(False), 16, llm).save("later.pth", freeze_vm=True, delta_file="deep.pth")
+    assert "continued_training" in codes(evaluate("later.pth", dataset, limit=1))
+
+
+def test_a_registered_file_loads(mambaxray, dataset, client):
+    with mlflow.start_run() as run:
+        mlflow.log_artifact("model.pth", "best")
+    client.create_registered_model("cxr")
+    client.create_model_version("cxr", f"runs:/{run.info.run_id}/best/model.pth")
+    assert reports("models:/cxr/1", dataset, llm="llm") == expected_reports(mambaxray[0], dataset)
+    with pytest.raises(InputError, match=r"^models:/cxr/1: wrong language model width"):
+        save_language_model("narrow", width=16)
+        evaluate("models:/cxr/1", dataset, llm="narrow")
+
+
 def test_a_wrapped_model_loads(mambaxray, dataset):
     model, saved = mambaxray
     save_with_config("wrapped.pth", {f"module.{name}": tensor for name, tensor in saved.items()}, SHARED_CONFIG)
@@ -296,6 +324,7 @@ LORA = "llama_model.base_model.model.model.layers.0.self_attn.q_proj.lora_{}.def
             "missing.*layers.1",
         ),
         ({LORA.format("A"): torch.ones(2, WIDTH)}, None, {"llm_alpha": None}, "its config has no llm_alpha"),
+        ({}, None, {"beam_size": 0}, "impossible setting"),
         ({}, None, {"lora_X": True}, "the lora_X tensors are missing"),
         ({}, None, {"vis_use_lora": True}, "LoRA tensors are missing"),
         ({}, None, {"llama_model": "/their/disk/vicuna"}, "Give it with --llm"),

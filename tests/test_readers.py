@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from radtrack import InputError
-from radtrack.data import fields
+from radtrack.data.columns import PREDICTION, REFERENCE
 from radtrack.data.datasets import load_split
 from radtrack.data.images import load_image, locate_images
 from radtrack.data.reports import read_reports
@@ -19,7 +19,7 @@ EXPECTED = {"007": "Œdème, mild; stable.\nNo mass.", "b": "None"}
 TABLE = 'id,prediction\n007,"Œdème, mild; stable.\nNo mass."\nb,None\n'
 
 
-def read(name, content, columns=fields.PREDICTION):
+def read(name, content, columns=PREDICTION):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return read_reports(Path(name), columns)
 
@@ -35,6 +35,13 @@ def read(name, content, columns=fields.PREDICTION):
         ("semicolons.csv", ' Study ID ;Generated Report;\n007;"Œdème, mild; stable.\nNo mass.";\nb;None;\n'),
         ("spaces.csv", 'id, prediction\n007, "Œdème, mild; stable.\nNo mass."\nb, None\n'),
         ("both.tsv", '\treport\tprediction\tid\n0\tx\t"Œdème, mild; stable.\nNo mass."\t007\n1\ty\tNone\tb\n'),
+        ("index.csv", TABLE.replace("id,", ",")),
+        ("index.parquet", pd.DataFrame({"prediction": EXPECTED}).to_parquet()),
+        ("numbered.json", json.dumps({n: {"id": key, "output": EXPECTED[key]} for n, key in enumerate(EXPECTED)})),
+        (
+            "wrapped.json",
+            json.dumps({"model": "m", "results": [{"id": k, "response": t} for k, t in EXPECTED.items()]}),
+        ),
         ("by_id.json", json.dumps(EXPECTED)),
         ("r2gengpt.json", json.dumps({key: [text] for key, text in EXPECTED.items()})),
         (
@@ -54,7 +61,7 @@ def test_every_format_gives_the_same_reports(name, content):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("res.csv", 'no edema; stable .\n""\n"a, b ."\n'), ("lines.txt", "no edema; stable .\n\na, b .\n")],
+    [("res.csv", 'no edema; stable .\n""\n"a, b ."\n'), ("lines.txt", "no edema; stable .\n\na, b .\n\n")],
 )
 def test_files_without_ids_keep_their_order_and_their_empty_reports(name, content):
     reports = read(name, content)
@@ -62,9 +69,9 @@ def test_files_without_ids_keep_their_order_and_their_empty_reports(name, conten
 
 
 def test_an_empty_cell_is_an_empty_prediction_but_no_reference():
-    content = "id,prediction,reference\na,,\nb,x,y\n"
-    assert read("both.csv", content).texts == ["", "x"]
-    assert read("both.csv", content, fields.REFERENCE).texts == [None, "y"]
+    content = "id,prediction,reference\na,,\nb,x,y\nc,z,NaN\n"
+    assert read("both.csv", content).texts == ["", "x", "z"]
+    assert read("both.csv", content, REFERENCE).texts == [None, "y", None]
 
 
 @pytest.mark.parametrize(
@@ -79,6 +86,12 @@ def test_an_empty_cell_is_an_empty_prediction_but_no_reference():
         ("a.csv", "id,prediction,prediction\na,secret,secret\n", "more than one column"),
         ("a.csv", "exam_id,prediction\na,secret\n", "is exam_id the study's id"),
         ("a.csv", "id,prediction\n", "no reports"),
+        ("a.csv", "id,text,answer\na,secret a b,secret c d\n", "either text or answer could hold the predictions"),
+        ("a.csv", "accession,prediction\n51,secret\n17,secret\n", "is accession the study's id"),
+        ("a.txt", "Generated Text\nsecret words .\n", "a heading or columns"),
+        ("a.txt", "a\tsecret words .\nb\tsecret .\n", "a heading or columns"),
+        ("a.json", '{"a": {"id": "b", "prediction": "secret"}}', "other ids than the keys"),
+        ("a.json", '{"a secret report": 1, "a secret report": 2}', "repeated keys"),
         ("a.csv", b"\x00\x01\x02secret", "not a text file"),
         ("a.json", '{"a": "secret", "a": "secret"}', r"repeated keys in one object \(a\)"),
         ("a.json", '{"a": "secret', "line 1, column 7: not valid JSON"),
@@ -88,7 +101,7 @@ def test_an_empty_cell_is_an_empty_prediction_but_no_reference():
         ("a.parquet", "secret", "not a readable Parquet file"),
         ("a.docx", "secret", "Use .csv"),
     ],
-    ids=range(17),
+    ids=lambda value: value[:20] if isinstance(value, str) else None,
 )
 def test_bad_files_are_explained_without_quoting_a_report(name, content, message):
     with pytest.raises(InputError, match=message) as error:
@@ -177,7 +190,7 @@ def test_missing_and_damaged_images_are_named(name):
     with pytest.raises(InputError, match=f"1 of 1 images are missing .*{name}"):
         locate_images(studies, folder, None)
     Image.effect_noise((256, 256), 60).save(folder / name)
-    assert locate_images(studies, folder, None)[0].image_paths == (folder / name,)
+    assert locate_images(studies, folder, None)[0].image_paths == ((folder / name).absolute(),)
     (folder / name).write_bytes((folder / name).read_bytes()[:5000])
     with pytest.raises(InputError, match=f"{name}: cannot read this image"):
         locate_images(studies, folder, None)

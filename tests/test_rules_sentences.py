@@ -34,6 +34,13 @@ NAMES = {
 SIGNS = {"+": Status.POSITIVE, "-": Status.NEGATIVE, "?": Status.UNCERTAIN}
 
 NEGATION = """
+No prior study available, moderate cardiomegaly. => +heart
+No priors, moderate cardiomegaly. => +heart
+No previous films, large left effusion noted. => +eff
+Without comparison, a right lower lobe consolidation is seen. => +cons
+No acute distress, cardiomegaly noted. => +heart
+Skin fold mimicking a pneumothorax. => -ptx
+Cardiomegaly w/o edema. => +heart -edema
 No lobar consolidation, sizable effusion, or apical pneumothorax. => -cons -eff -ptx
 No consolidation, small effusion or pneumothorax on either side. => -cons -eff -ptx
 No new or worsening consolidation. => -cons
@@ -569,7 +576,7 @@ def test_fingerprint_changes_with_the_rules():
     labeler = RuleLabeler()
     labels = [[(name, int(it.status), it.span) for name, it in row.items()] for row in labeler.label(texts)]
     digest = hashlib.sha256(repr((labels, list(phrases(PHRASES)), SKIPPED_WORDS)).encode()).hexdigest()
-    assert (labeler.fingerprint, digest[:16]) == ("rules-1", "5ee05858aa936ec0")
+    assert (labeler.fingerprint, digest[:16]) == ("rules-1", "038750a4411e7be1")
 
 
 def phrases(tree, words=()):

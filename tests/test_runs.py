@@ -117,6 +117,7 @@ def test_a_killed_run_resumes_to_the_same_result(plug_in, dataset, monkeypatch):
 
     resumed = evaluate(plug_in, dataset)
     assert calls() == list(resumed.samples["id"])
+    assert resumed.warnings[0].code == "resumed_unverified"
     assert [json.loads(line)["id"] for line in journal.read_text().splitlines()] == calls()
     undisturbed = evaluate(plug_in, dataset, out="undisturbed")
     assert resumed.metrics == undisturbed.metrics
@@ -145,12 +146,12 @@ def test_a_finished_run_of_code_that_may_have_changed_is_kept_but_not_reused(dat
 
 
 def test_an_interrupted_callable_resumes_only_by_request_and_with_the_same_weights(dataset):
-    network, failing = torch.nn.Linear(1, 1), {"synthetic-test-008"}
+    parts, failing = {"networks": [torch.nn.Linear(1, 1)]}, {"synthetic-test-008"}
 
     def write(cases):
         if cases[0].id in failing:
             raise KeyboardInterrupt
-        return [str(network.bias.item())] * len(cases)
+        return [str(parts["networks"][0].bias.item())] * len(cases)
 
     for out in (None, "kept", "stale"):
         with pytest.raises(KeyboardInterrupt):
@@ -158,9 +159,47 @@ def test_an_interrupted_callable_resumes_only_by_request_and_with_the_same_weigh
     failing.clear()
     assert evaluate(write, dataset).diagnostics["reports_resumed"] == 0
     assert evaluate(write, dataset, out="kept").diagnostics["reports_resumed"] == 8
-    torch.nn.init.ones_(network.bias)
+    torch.nn.init.ones_(parts["networks"][0].bias)
     with pytest.raises(InputError, match=r"holds another run \(they differ in checkpoint\)"):
         evaluate(write, dataset, out="stale")
+
+
+def test_another_function_does_not_resume_this_ones_run(dataset):
+    with pytest.raises(ZeroDivisionError):
+        evaluate(lambda cases: ["a"] * 8 if len(cases) == 8 else 1 / 0, dataset, out="run")
+    with pytest.raises(InputError, match="holds another run"):
+        evaluate(lambda cases: ["b"] * len(cases), dataset, out="run")
+
+
+def test_a_result_that_was_scored_another_way_is_kept(cli):
+    Path("a.txt").write_text("No edema.\nA mass.\n")
+    for metric in ("rouge_l", "bleu_1"):
+        assert cli("score", "a.txt", "--refs", "a.txt", "--metrics", metric, "--out", "run", "--no-track").status == 0
+    assert (list(radtrack.load("run/earlier-1").metrics), list(radtrack.load("run").metrics)) == (
+        ["rouge_l"],
+        ["bleu_1"],
+    )
+
+
+def test_a_plug_in_may_behave_like_research_code(dataset, tmp_path):
+    Path("theirs").mkdir()
+    Path("theirs/words.txt").write_text("lung")
+    Path("research.py").write_text(
+        "import argparse, os, random, sys\n"
+        "argparse.ArgumentParser().parse_args()\n"
+        "def load():\n"
+        "    os.chdir('theirs')\n"
+        "    word = lambda: open('words.txt').read()\n"
+        "    return lambda cases: [f'{word()} {c.images[0].width} {random.random()}' for c in cases]\n"
+        "def quits():\n"
+        "    sys.exit()\n"
+    )
+    shutil.copytree(dataset, "data")
+    first, again, other = (reports("python:research.py:load", "data", seed=seed) for seed in (0, 0, 1))
+    assert first == again != other
+    assert (first[0][:9], Path.cwd()) == ("lung 128 ", tmp_path)
+    with pytest.raises(InputError, match="SystemExit"):
+        evaluate("python:research.py:quits", "data")
 
 
 def test_a_folder_that_is_in_use_is_left_alone(dataset):

@@ -181,3 +181,55 @@ def test_each_benchmark_has_its_metrics(java):
     assert len(clinical) == 3 * (6 + 14)
     result = radtrack.score(["a", "b"], ["a", "c"], bench="cxpmrg")
     assert set(result.metrics) == {"bleu_4", "rouge_l", "meteor", "cider", *clinical}
+
+
+@pytest.mark.parametrize(
+    "references",
+    [
+        [{"id": "a", "report": "Whole.", "findings": "Clear lungs.", "impression": "Normal."}],
+        {"a": {"report": "Whole.", "section_findings": "Clear lungs.", "section_impression": "Normal."}},
+        {"a": "FINDINGS: Clear lungs. IMPRESSION: Normal."},
+    ],
+)
+@pytest.mark.parametrize(("section", "expected"), [("findings", "Clear lungs."), ("impression", "Normal.")])
+def test_the_section_chooses_the_reference(references, section, expected):
+    result = score({"a": "x"}, references, section=section)
+    assert (result.signature.section, result.samples["reference"][0]) == (section, expected)
+
+
+def test_a_section_that_the_references_lack_is_refused():
+    with pytest.raises(InputError, match="no column holds the impression"):
+        score({"a": "x"}, [{"id": "a", "findings": "Clear lungs."}], section="impression")
+
+
+def test_ids_in_an_index_are_used():
+    references = pd.DataFrame({"reference": {"b": "x y", "a": "z"}})
+    result = score(
+        pd.DataFrame({"prediction": {"a": "z", "b": "x y"}}), references, patients=pd.Series({"a": 1, "b": 2})
+    )
+    assert (result["rouge_l"].value, list(result.samples["patient"])) == (1, ["2", "1"])
+
+
+@pytest.mark.parametrize(
+    ("prediction", "code"),
+    [
+        ("No edema.\nNo mass.", "odd_spacing"),
+        ("No\xa0edema.", "odd_spacing"),
+        ("no edema . ", "odd_spacing"),
+        ("no edema .</s>", "special_tokens"),
+        ("Findings: No edema.", "section_labels"),
+        ("no edema . no mass .", "identical"),
+    ],
+)
+def test_what_would_distort_a_score_is_pointed_out(prediction, code):
+    assert codes(score([prediction], ["No edema. No mass."], dataset="iu-xray")) == {
+        code,
+        "split_size",
+        "unreliable_interval",
+    }
+
+
+def test_a_report_in_the_place_of_an_id_is_not_quoted():
+    with pytest.raises(InputError, match="not in the test split") as error:
+        score({"A secret finding.": "a"}, {"a": "x"})
+    assert "secret" not in str(error.value)

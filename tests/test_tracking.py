@@ -70,6 +70,30 @@ def test_a_training_loop_logs_by_step_into_its_own_run(client):
     assert client.get_run(child).data.tags["mlflow.parentRunId"] == active.info.run_id
 
 
+@pytest.mark.parametrize("other", [{"split": "val"}, {"text_prep": "none"}, {"uncertain": "positive"}])
+def test_scores_that_do_not_compare_get_a_curve_of_their_own(client, other):
+    with mlflow.start_run() as active:
+        logged = [
+            radtrack.log(radtrack.score(["a", "b"], ["a", "c"], metrics="rules_f1/edema", **options), step=epoch)
+            for epoch in range(2)
+            for options in ({}, other)
+        ]
+    assert logged[::2] == [active.info.run_id] * 2
+    assert logged[1] == logged[3] != active.info.run_id
+    assert client.get_run(logged[0]).data.tags["radtrack.signature.rules"].endswith("uncertain:negative")
+
+
+def test_a_plug_in_that_uses_mlflow_does_not_take_the_opened_run(cli, client, dataset, monkeypatch):
+    opened = client.create_run(os.environ["MLFLOW_EXPERIMENT_ID"]).info
+    monkeypatch.setenv("MLFLOW_RUN_ID", opened.run_id)
+    Path("own.py").write_text(
+        "import mlflow\ndef load():\n    mlflow.log_param('rank', 4)\n    return lambda cases: ['a'] * len(cases)"
+    )
+    assert cli("run", "--ckpt", "python:own.py:load", "--data", dataset, "--metrics", "rouge_l").status == 0
+    (run,) = client.search_runs([opened.experiment_id])
+    assert (run.data.params["rank"], "rouge_l" in run.data.metrics) == ("4", True)
+
+
 def test_logging_without_an_active_run_leaves_none_running(client):
     run = client.get_run(radtrack.log(radtrack.score(["a"], ["a"], metrics="rules_f1/edema")))
     assert (run.info.status, mlflow.active_run()) == ("FINISHED", None)

@@ -1,5 +1,6 @@
 """The commands. Each imports its work when it is called, so that --help is instant."""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,6 +11,7 @@ import typer
 from radtrack.cli.flags import with_options
 from radtrack.errors import InputError
 from radtrack.options import ModelOptions, ScoringOptions, parse_run_options
+from radtrack.paths import user_path
 
 app = typer.Typer(
     help="Benchmark chest X-ray report generators, with confidence intervals, in MLflow.",
@@ -56,9 +58,10 @@ def run(
     from radtrack import pipeline
     from radtrack.cli.display import show_result
 
+    opened_run = os.environ.get("MLFLOW_RUN_ID")  # a plug-in that uses MLflow would take it
     with redirect_stdout(sys.stderr):  # a plug-in's prints must not spoil --json
-        result = pipeline.run(ckpt, scoring, model, out and out.expanduser())
-        result = result if no_track else pipeline.track(result)
+        result = pipeline.run(ckpt, scoring, model, out and user_path(out))
+        result = result if no_track else pipeline.track(result, opened_run)
     show_result(result, json)
 
 
@@ -82,11 +85,11 @@ def score(
 
     with redirect_stdout(sys.stderr):
         result = pipeline.score_file(
-            predictions.expanduser(),
-            refs and refs.expanduser(),
+            user_path(predictions),
+            refs and user_path(refs),
             scoring,
             missing == "empty",
-            out and out.expanduser(),
+            out and user_path(out),
         )
         result = result if no_track else pipeline.track(result)
     show_result(result, json)
@@ -102,8 +105,7 @@ def label(
     """Label reports with the 14 CheXpert observations."""
     from radtrack.labelling import label_file
 
-    count = label_file(reports.expanduser(), labeler, out.expanduser(), spans)
-    print(f"Labelled {count} reports into {out}.", file=sys.stderr)
+    label_file(user_path(reports), labeler, user_path(out), spans)
 
 
 @app.command()
@@ -132,7 +134,7 @@ def demo(
     require_model_packages()
     from radtrack.demo.walkthrough import run_demo
 
-    show_demo(run_demo(folder.expanduser()))
+    show_demo(run_demo(user_path(folder)))
 
 
 @app.command()

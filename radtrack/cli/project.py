@@ -10,7 +10,8 @@ from radtrack.options import ModelOptions, flag
 
 UNSET = ("", "auto")  # MLproject needs a default for every parameter
 _SWITCHES = {name: field.default for name, field in ModelOptions.model_fields.items() if is_switch(field)} | {
-    "json": False
+    "json": False,
+    "no_track": False,
 }
 
 

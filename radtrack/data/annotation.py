@@ -7,12 +7,19 @@ from typing import Any
 
 from radtrack.data import fields
 from radtrack.data.files import read_json
-from radtrack.data.split import CHEXPERT_PLUS, CUSTOM, IU_XRAY, MIMIC_CXR, Split, dataset_name, known_dataset
+from radtrack.data.split import (
+    CHEXPERT_PLUS,
+    CUSTOM,
+    IU_XRAY,
+    MIMIC_CXR,
+    Split,
+    dataset_name,
+    known_dataset,
+    take_section,
+)
 from radtrack.errors import InputError, examples
 from radtrack.records import Study
-from radtrack.text import split_sections
 
-CONTEXT_FIELDS = ("indication", "comparison", "age", "sex")
 _SPLIT_KEYS = {"train": ("train",), "val": ("val", "valid", "validate", "validation"), "test": ("test",)}
 _IU_ID = re.compile(r"CXR\d+_")
 _MIMIC_PATIENT = re.compile(r"(?:^|/)p(\d{8})/s\d{8}/")
@@ -75,16 +82,11 @@ class Annotation:
     def _references(
         self, records: list[Record], places: list[str], section: str | None
     ) -> tuple[str, list[str | None]]:
-        """Whole reports as the authors score them, unless one section of labelled reports is asked for."""
         reports = [fields.as_text(record["report"], place) for record, place in zip(records, places, strict=True)]
-        sections = [split_sections(report or "") for report in reports]
         # R2GenGPT's MIMIC-CXR file has both sections under their labels; R2Gen's has Findings alone.
-        labelled = sum("impression" in parts for parts in sections) > len(reports) / 2
-        held = "findings+impression" if labelled else "findings"
-        if section in (None, held):
-            return held, reports
-        if labelled and section:
-            return section, [parts.get(section) or None for parts in sections]
+        labelled, references = take_section(reports, section)
+        if labelled or section in (None, "findings"):
+            return labelled or "findings", list(references)
         raise InputError(
             f"{self.path}: its reports have no 'Impression:' part, so --section {section} cannot be scored. "
             "Leave --section out, or use a file whose reports label both sections."
@@ -111,15 +113,14 @@ def _study(study_id: str, reference: str, record: Record, place: str) -> Study:
         image_paths=tuple(map(Path, paths)),
         frontal=frontal[0] if frontal and len(views) == len(paths) else None,
         patient=fields.patient_of(record, place) or _patient_from_layout(record, paths),
-        context={key: str(record[key]) for key in CONTEXT_FIELDS if not fields.is_missing(record.get(key))},
+        context={key: str(record[key]) for key in fields.CONTEXT if not fields.is_missing(record.get(key))},
     )
 
 
 def _patient_from_layout(record: Record, paths: list[str]) -> str | None:
     if paths and (match := _MIMIC_PATIENT.search(paths[0]) or _CHEXPERT_PATIENT.search(paths[0])):
         return match[1]
-    # MIMIC-CXR has one record per image, so records of one study at least must move together.
-    return None if fields.is_missing(record.get("study_id")) else f"study {record['study_id']}"
+    return fields.study_of(record)
 
 
 def _as_list(value: object) -> list[Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from radtrack.data.annotation import Annotation
 from radtrack.data.split import CUSTOM, Split, dataset_name, known_dataset
 from radtrack.errors import InputError, examples
+from radtrack.paths import user_path
 
 
 def load_split(data: Path | None, dataset: str | None, split: str, section: str | None) -> Split:
@@ -21,7 +22,7 @@ def load_split(data: Path | None, dataset: str | None, split: str, section: str 
 
 def _location(data: Path | None) -> Path:
     from_environment = os.environ.get("RADTRACK_DATA")
-    location = data or Path(from_environment or "data").expanduser()
+    location = data or user_path(from_environment or "data")
     if location.exists():
         return location
     if data or from_environment:

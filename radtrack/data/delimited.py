@@ -1,7 +1,8 @@
-"""CSV and TSV files, as spreadsheets and scripts write them."""
+"""CSV, TSV and one-report-a-line files, as spreadsheets and scripts write them."""
 
 import csv
 import io
+import re
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -13,6 +14,9 @@ from radtrack.errors import InputError, examples, repeated
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 10  # rows
+_HEADING = re.compile(
+    r"0|(\w+[ _])?(text|report|prediction|reference|output|truth|answer|result|label|caption|finding)s?", re.IGNORECASE
+)
 Row = tuple[int, list[str]]  # line number, cells
 
 
@@ -44,6 +48,21 @@ def read_delimited(path: Path, wanted: Collection[str]) -> list[tuple[int, dict[
         if (cells if len(names) == 1 else any(map(str.strip, cells)))
     ]
     return [(line, _record(names, cells, f"{path}, line {line}")) for line, cells in body]
+
+
+def read_lines(path: Path) -> list[str]:
+    """A blank line is an empty report, except at the end of the file."""
+    text = read_text(path).rstrip("\n")
+    lines = text.split("\n") if text else []
+    if _has_heading_or_columns(lines):
+        raise InputError(f"{path}: it seems to have a heading or columns. Keep one report a line, or save it as CSV.")
+    return lines
+
+
+def _has_heading_or_columns(lines: list[str]) -> bool:
+    """Scoring a heading, or an id before each report, as if it were text would go unnoticed."""
+    heading = bool(lines) and _HEADING.fullmatch(lines[0].strip())
+    return bool(heading) or (bool(lines) and all(re.match(r"\S+\t", line) for line in lines))
 
 
 def _find_header(text: str, wanted: Collection[str]) -> _Header | None:
@@ -85,11 +104,7 @@ def _record(names: list[str], cells: list[str], place: str) -> dict[str, str]:
 
 def _without_header(rows: list[Row], path: Path, wanted: Collection[str]) -> list[tuple[int, dict[str, str]]]:
     rows = [(line, cells) for line, cells in rows if len(cells) == 1 or any(cells)]
-    several_columns = any(any(cells[1:]) for _, cells in rows)
-    # Scoring a heading that we do not know as if it were a report would go unnoticed.
-    first = rows[0][1][0] if rows else ""
-    unknown_heading = bool(first) and " " not in first.strip() and not first.rstrip().endswith(".")
-    if several_columns or unknown_heading:
+    if any(any(cells[1:]) for _, cells in rows) or _has_heading_or_columns([cells[0] for _, cells in rows]):
         raise InputError(
             f"{path}: no header names a column of reports ({examples(wanted, most=4)}). "
             f"Start the file with a row such as: id,{next(iter(wanted))}"

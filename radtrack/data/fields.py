@@ -1,8 +1,8 @@
-"""The names under which people store ids and reports, and the values found there."""
+"""The values of a record: ids, reports and patients."""
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -12,26 +12,7 @@ import pandas as pd
 
 from radtrack.errors import InputError
 
-# In order of preference. A ReXrank submission's `report` is the reference, so it comes late.
-ID = ("id", "ids", "study_id", "image_id", "dicom_id", "uid", "study")
-_EITHER_SIDE = ("report", "reports", "text", "findings", "caption", "report_impression")
-_ONLY_PREDICTION = (
-    *("prediction", "predictions", "model_prediction", "pred", "preds", "predicted", "predicted_report"),
-    *("generated", "generated_report", "hypothesis", "candidate", "output"),
-)
-_ONLY_REFERENCE = (
-    "reference",
-    "references",
-    "ref",
-    "refs",
-    "reference_report",
-    "ground_truth",
-    "gt",
-    "target",
-)
-PREDICTION = _ONLY_PREDICTION + _EITHER_SIDE
-REFERENCE = _ONLY_REFERENCE + _EITHER_SIDE
-REPORT = _EITHER_SIDE + _ONLY_PREDICTION + _ONLY_REFERENCE
+CONTEXT = ("indication", "comparison", "age", "sex")
 PATIENT = ("patient_id", "subject_id", "patient")
 
 
@@ -42,11 +23,6 @@ def column_name(heading: str) -> str:
 
 def with_plain_names(record: Mapping[Any, Any]) -> dict[str, Any]:
     return {column_name(str(name)): value for name, value in record.items()}
-
-
-def first_present(names: Iterable[str], columns: Iterable[str]) -> str | None:
-    present = set(columns)
-    return next((name for name in names if name in present), None)
 
 
 def is_missing(value: object) -> bool:
@@ -78,3 +54,8 @@ def as_text(value: object, place: str) -> str | None:
 def patient_of(record: Mapping[str, Any], place: str) -> str | None:
     known = (record[name] for name in PATIENT if not is_missing(record.get(name)) and record[name] != "")
     return next((as_id(value, place) for value in known), None)
+
+
+def study_of(record: Mapping[str, Any]) -> str | None:
+    """MIMIC-CXR has a record per image; without a patient, at least those of one study must move together."""
+    return None if is_missing(record.get("study_id")) else f"study {record['study_id']}"

@@ -28,7 +28,7 @@ def locate_images(studies: Sequence[Study], dataset_folder: Path, image_folder: 
         raise InputError(f"{len(bare)} studies list no image ({examples(bare)}). Give each an image_path.")
     roots = [image_folder] if image_folder else [dataset_folder / "images", dataset_folder, dataset_folder / "files"]
     found = {named: _find(named, roots) for study in studies for named in study.image_paths}
-    files = {named: file for named, file in found.items() if file}
+    files = {named: file.absolute() for named, file in found.items() if file}
     if missing := [str(named) for named in found if named not in files]:
         raise InputError(
             f"{roots[0]}: {len(missing)} of {len(found)} images are missing ({examples(missing)}). "

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from radtrack.data.reports import Reports
 from radtrack.data.split import Split
-from radtrack.errors import InputError, examples, repeated
+from radtrack.errors import InputError, examples, repeated, without_text
 from radtrack.records import Notice, Study
 
 
@@ -19,11 +19,13 @@ def join(
     known = set(split.ids)
     missing = [study.id for study in studies if study.id not in by_id]
     twice = repeated(ids)
-    strangers = [study_id for study_id in dict.fromkeys(ids) if study_id not in known]
+    strangers = without_text(study_id for study_id in dict.fromkeys(ids) if study_id not in known)
 
     problems, ways_out = [], []
     if missing and not missing_as_empty:
-        problems.append(f"{len(missing)} of {len(studies)} studies have no prediction ({examples(missing)})")
+        problems.append(
+            f"{len(missing)} of {len(studies)} studies have no prediction ({examples(without_text(missing))})"
+        )
         ways_out.append("Add the missing ones, or pass --missing empty.")
     if twice:
         problems.append(f"{len(twice)} repeated ({examples(twice)})")
@@ -34,7 +36,7 @@ def join(
     if problems:
         raise InputError(f"{predictions.source}: {'; '.join(problems)}. {' '.join(ways_out)}")
     if missing:
-        message = f"{len(missing)} studies have no prediction ({examples(missing)}) and were scored as empty reports."
+        message = f"{len(missing)} missing predictions were scored as empty ({examples(without_text(missing))})."
         notices.append(Notice("missing_predictions", message))
     return [by_id.get(study.id, "") for study in studies], notices
 

@@ -1,16 +1,19 @@
 """Lists of reports (predictions, references or texts to label), from a file or from memory."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from radtrack.data import fields
-from radtrack.data.delimited import read_delimited
+from radtrack.data.columns import REFERENCE, Side, are_row_numbers, id_column, text_columns
+from radtrack.data.delimited import read_delimited, read_lines
 from radtrack.data.files import parse_json, read_json, read_text
-from radtrack.errors import InputError, examples, first_line
+from radtrack.errors import InputError, first_line
+
+Items = Sequence[tuple[str, Any]]  # each with its place in the source
 
 
 @dataclass(frozen=True)
@@ -19,77 +22,97 @@ class Reports:
     texts: Sequence[str | None] = field(repr=False)
     ids: Sequence[str] | None = None  # None when only the order identifies a study
     patients: Sequence[str | None] | None = None
+    column: str | None = None
 
 
-def read_reports(path: Path, columns: Sequence[str]) -> Reports:
-    """Read the first of `columns` that the file has."""
+def read_reports(path: Path, side: Side, section: str | None = None) -> Reports:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     if suffix in (".csv", ".tsv"):
-        # An empty cell is an empty prediction, but no reference: that is how tables write a missing value.
-        empty = None if columns == fields.REFERENCE else ""
-        rows = read_delimited(path, columns)
-        records = [(f"line {line}", {name: cell or empty for name, cell in row.items()}) for line, row in rows]
-        return _from_items(records, str(path), columns)
-    if suffix == ".json":
-        return as_reports(read_json(path), str(path), columns)
+        rows = read_delimited(path, side.names)
+        items = [(f"line {line}", {name: _cell(text, side) for name, text in row.items()}) for line, row in rows]
+        return _from_items(items, str(path), side, section)
     if suffix in (".jsonl", ".ndjson"):
         lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
-        return _from_items([(f"line {n}", parse_json(line, path, n)) for n, line in lines], str(path), columns)
-    if suffix == ".parquet":
-        return as_reports(_read_parquet(path), str(path), columns)
-    if suffix == ".txt":
-        text = read_text(path).removesuffix("\n")
-        return as_reports(text.split("\n") if text else [], str(path), columns)
-    raise InputError(f"{path}: cannot read this kind of file. Use .csv, .tsv, .json, .jsonl, .parquet or .txt.")
+        return _from_items([(f"line {n}", parse_json(line, path, n)) for n, line in lines], str(path), side, section)
+    readers = {".json": read_json, ".parquet": _read_parquet, ".txt": read_lines}
+    if suffix not in readers:
+        raise InputError(f"{path}: cannot read this kind of file. Use .csv, .tsv, .json, .jsonl, .parquet or .txt.")
+    return as_reports(readers[suffix](path), str(path), side, section)
 
 
-def as_reports(values: object, source: str, columns: Sequence[str]) -> Reports:
+def as_reports(values: object, source: str, side: Side, section: str | None = None) -> Reports:
     """Reports from a list or a mapping by id, whose items are texts or records."""
     if isinstance(values, pd.DataFrame):
-        named_index = any(name is not None for name in values.index.names)
-        values = (values.reset_index() if named_index else values).to_dict("records")
-    if isinstance(values, Mapping | pd.Series) and not _is_numbered_series(values):
-        if isinstance(values, Mapping) and {"train", "test"} <= values.keys():
-            raise InputError(f"{source}: this is a dataset with splits, not a list of reports. Pass it as --data.")
-        items = list(values.items())
-        ids = [fields.as_id(key, source) for key, _ in items]
-        rows = _from_items([(f"id {key}", item) for key, item in items], source, columns)
-        return Reports(source, rows.texts, ids, rows.patients)
+        values = values.reset_index(allow_duplicates=True).to_dict("records")
+    if isinstance(values, Mapping):
+        values = _unwrapped(values, source)
+    if is_keyed(values):
+        return _from_mapping(list(values.items()), source, side, section)  # type: ignore[attr-defined]
     if isinstance(values, str | bytes | Set) or not isinstance(values, Iterable):
         raise InputError(f"{source}: expected a list of reports or a dict by id, not a {type(values).__name__}.")
-    return _from_items([(f"item {number}", item) for number, item in enumerate(values, 1)], source, columns)
+    return _from_items([(f"item {number}", item) for number, item in enumerate(values, 1)], source, side, section)
 
 
-def _is_numbered_series(values: object) -> bool:
+def is_keyed(values: object) -> bool:
     """A Series with pandas' default index has positions, not ids."""
-    return isinstance(values, pd.Series) and isinstance(values.index, pd.RangeIndex) and not values.index.name
+    if isinstance(values, pd.Series):
+        return bool(values.index.name) or not are_row_numbers(list(values.index))
+    return isinstance(values, Mapping)
 
 
-def _from_items(items: Sequence[tuple[str, Any]], source: str, columns: Sequence[str]) -> Reports:
+def _cell(text: str, side: Side) -> str | None:
+    """An empty cell is an empty prediction, but no reference: that is how tables write a missing value."""
+    return None if side is REFERENCE and text.strip().lower() in ("", "nan") else text
+
+
+def _unwrapped(content: Mapping[Any, Any], source: str) -> object:
+    """The list in {"model": ..., "results": [{...}, ...]}."""
+    if {"train", "test"} <= content.keys():
+        raise InputError(f"{source}: this is a dataset with splits, not a list of reports. Pass it as --data.")
+    tables = [value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    return tables[0] if len(tables) == 1 else content
+
+
+def _from_mapping(pairs: Sequence[tuple[Any, Any]], source: str, side: Side, section: str | None) -> Reports:
+    keys = [fields.as_id(key, source) for key, _ in pairs]
+    items = [
+        (f"entry {number}", {"id": key, **item} if isinstance(item, Mapping) else item)
+        for number, (key, item) in enumerate(pairs, 1)
+    ]
+    reports = _from_items(items, source, side, section)
+    if reports.ids is None:
+        return replace(reports, ids=keys)
+    if list(reports.ids) != keys and not are_row_numbers(keys):
+        raise InputError(f"{source}: its records have other ids than the keys they stand under. Keep one kind.")
+    return reports
+
+
+def _from_items(items: Items, source: str, side: Side, section: str | None) -> Reports:
     if not items:
         raise InputError(f"{source}: there are no reports in it.")
+    places = [f"{source}, {place}" for place, _ in items]
     if not all(isinstance(item, Mapping) for _, item in items):
-        return Reports(source, [fields.as_text(item, f"{source}, {place}") for place, item in items])
-    records = [(f"{source}, {place}", fields.with_plain_names(item)) for place, item in items]
-    present = {name: None for _, record in records for name in record}
-    text_column = fields.first_present(columns, present)
-    if text_column is None:
-        raise InputError(
-            f"{source}: no field holds the reports (found: {examples(present, most=8)}). Name it {columns[0]}."
-        )
-    id_column = fields.first_present(fields.ID, present)
-    if id_column is None and (
-        unnamed := [name for name in present if name.endswith("id") and name not in fields.PATIENT]
-    ):
-        raise InputError(f"{source}: is {unnamed[0]} the study's id? If so name it id; if not, remove it.")
+        return Reports(source, [fields.as_text(item, place) for place, (_, item) in zip(places, items, strict=True)])
+    records = [fields.with_plain_names(item) for _, item in items]
+    columns, key = text_columns(records, side, section, source), id_column(records, source)
+    rows = list(zip(records, places, strict=True))
     return Reports(
         source,
-        texts=[fields.as_text(record.get(text_column), place) for place, record in records],
-        ids=[fields.as_id(record.get(id_column), place) for place, record in records] if id_column else None,
-        patients=[fields.patient_of(record, place) for place, record in records],
+        texts=[_joined([fields.as_text(record.get(name), place) for name in columns]) for record, place in rows],
+        ids=None if key is None else [fields.as_id(record.get(key), place) for record, place in rows],
+        patients=[
+            fields.patient_of(record, place) or (key == "id" and fields.study_of(record)) or None
+            for record, place in rows
+        ],
+        column="+".join(columns),
     )
+
+
+def _joined(sections: Sequence[str | None]) -> str | None:
+    present = [text for text in sections if text is not None]
+    return " ".join(filter(None, present)) if present else None
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from radtrack.data.reports import Reports
 from radtrack.errors import InputError, examples, repeated
 from radtrack.records import Study
+from radtrack.text import split_sections
 
 IU_XRAY, MIMIC_CXR, CHEXPERT_PLUS, SYNTHETIC, CUSTOM = (
     "iu-xray",
@@ -56,21 +57,37 @@ def dataset_name(name: str) -> str:
     return name
 
 
+def take_section(reports: Sequence[str | None], section: str | None) -> tuple[str | None, Sequence[str | None]]:
+    """Whole reports, as the authors score them, unless one part of labelled reports is asked for.
+
+    Also returns the section that the result holds, or None if the reports have no labels to tell by.
+    """
+    parts = [split_sections(report or "") for report in reports]
+    if sum("impression" in sections for sections in parts) <= len(reports) / 2:
+        return None, reports
+    if section in ("findings", "impression"):
+        return section, [sections.get(section) or None for sections in parts]
+    return "findings+impression", reports
+
+
 def split_from_references(references: Reports, dataset: str | None, name: str, section: str | None) -> Split:
     """A bare list of references, whose dataset, split and section are what the user says."""
     width = len(str(len(references.texts)))
     ids = references.ids or [f"{row:0{width}}" for row in range(len(references.texts))]
+    labelled, texts = take_section(references.texts, section)
     patients = references.patients or [None] * len(ids)
     studies = [
         Study(study_id, text, patient=patient)
-        for study_id, text, patient in zip(ids, references.texts, patients, strict=True)
+        for study_id, text, patient in zip(ids, texts, patients, strict=True)
         if text is not None
     ]
     return Split(
         references.source,
         dataset_name(dataset) if dataset else CUSTOM,
         name,
-        section or "findings",
+        labelled
+        or section
+        or ("impression" if references.column in ("impression", "section_impression") else "findings"),
         ids,
         studies,
         has_ids=references.ids is not None,

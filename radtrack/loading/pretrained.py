@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
@@ -11,6 +10,7 @@ from transformers.utils import logging as transformers_logging
 from radtrack.errors import InputError, RadtrackError, first_line
 from radtrack.loading.sources import Source, is_hub_id
 from radtrack.loading.strict import check_fit
+from radtrack.paths import user_path
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def load_model(
 
 
 def load_tokenizer(name: str, trust_remote_code: bool = False) -> Any:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if not path.is_dir() and not is_hub_id(name):
         raise InputError(f"{name}: no such folder. Name the folder or hub id of a tokenizer.")
     with loading(name, "tokenizer"):
@@ -89,9 +89,10 @@ def checked_tokenizer(tokenizer: Any, name: str) -> Any:
 
 
 def check_vocabulary(tokenizer: Any, embeddings: int, name: str) -> None:
-    """Models pad their embeddings, so spare rows pass; tokens without a row do not."""
-    special = set(tokenizer.all_special_ids)
-    if any(token >= embeddings and token not in special for token in tokenizer.get_vocab().values()):
+    """Every ordinary token needs a row. Spare rows pass only where they look like padding to a round size."""
+    special, spare = set(tokenizer.all_special_ids), embeddings - len(tokenizer)
+    too_few = any(token >= embeddings and token not in special for token in tokenizer.get_vocab().values())
+    if too_few or (spare > 0 and embeddings % 8) or spare > max(1024, embeddings / 20):
         raise InputError(
             f"{name}: wrong vocabulary. The tokenizer has {len(tokenizer)} tokens, but the weights are for "
             f"{embeddings}. Save the tokenizer that training used with the model."

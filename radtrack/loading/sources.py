@@ -7,10 +7,13 @@ from pathlib import Path, PureWindowsPath
 
 from radtrack.errors import InputError, examples
 from radtrack.hashing import files_digest
+from radtrack.paths import user_path
 
 TORCH_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".tar")
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model", ".py")
 _TRAINING_FILES = ("optimizer", "scheduler", "trainer_state", "training_args")
+TOKENIZER_FILES = ("tokenizer_config.json",)
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _MARKERS = ("adapter_config.json", "config.json")
 
 
@@ -23,6 +26,13 @@ class Source:
     @property
     def is_adapter(self) -> bool:
         return (self.folder / "adapter_config.json").is_file()
+
+    def has(self, *names: str) -> bool:
+        """Whether it holds any of these files. The cache alone cannot say, so the hub is asked."""
+        return any((self.folder / name).is_file() or (self.on_hub and _fetch(self.name, name)) for name in names)
+
+    def has_weights(self) -> bool:
+        return self.on_hub or any(file.suffix in (".safetensors", ".bin") for file in self.folder.iterdir())
 
     def fingerprint(self) -> str:
         if self.on_hub:
@@ -42,7 +52,7 @@ def is_model_folder(path: Path) -> bool:
 
 
 def find_source(name: str) -> Source:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if is_model_folder(path):
         return Source(str(path), path, on_hub=False)
     if path.is_dir():
@@ -58,7 +68,7 @@ def find_source(name: str) -> Source:
 
 def torch_file(name: str) -> Path | None:
     """The file that `name` is, or the one .pth file in a folder that is no Hugging Face model."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_file():
         return path
     files = sorted([*path.glob("*.pth"), *path.glob("*.pt")]) if path.is_dir() and not is_model_folder(path) else []
@@ -70,22 +80,29 @@ def torch_file(name: str) -> Path | None:
 def locate_stored(stored: str, beside: Path, flag: str) -> str:
     """The base model that a checkpoint names, often by a path on the machine that trained it."""
     last_part = PureWindowsPath(stored).name  # splits at either kind of slash
-    nearby = [] if is_hub_id(stored) else [beside / last_part, beside.parent / last_part]
-    for path in (beside / stored, Path(stored).expanduser(), *nearby):
+    # Not among the folders around `beside` by its last part alone: names such as "final" recur.
+    nearby = [] if is_hub_id(stored) else [beside / last_part]
+    for path in (beside / stored, user_path(stored), beside.parent / stored, *nearby):
         if last_part and (path.is_file() or is_model_folder(path)) and path.resolve() != beside.resolve():
             return str(path)
-    if is_hub_id(stored):
+    if is_hub_id(stored) and stored != "None":
         return stored
     cause = f"is not here ({stored})" if stored else "is not named in it"
     raise InputError(f"The checkpoint's base model {cause}. Give it with {flag}.")
 
 
-def _hub_snapshot(name: str) -> Path:
+def _fetch(name: str, file: str) -> Path | None:
     from huggingface_hub import hf_hub_download
 
+    with suppress(Exception):  # the hub client raises HTTP, OS and value errors of many kinds
+        return Path(hf_hub_download(name, file))
+    return None
+
+
+def _hub_snapshot(name: str) -> Path:
     for marker in reversed(_MARKERS):
-        with suppress(Exception):  # the hub client raises HTTP, OS and value errors of many kinds
-            return Path(hf_hub_download(name, marker)).parent
+        if file := _fetch(name, marker):
+            return file.parent
     raise InputError(
         f"{name}: no such folder, and the Hugging Face Hub gave no model of that name. "
         "Check the name and your connection; for a gated model, run `hf auth login`."

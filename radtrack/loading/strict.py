@@ -45,7 +45,7 @@ def check_fit(
     unused = sorted(name for name in unused if not name.endswith(_RECOMPUTED))
     shapes = [f"{name} is {list(saved)}, not {list(needed)}" for name, saved, needed in mismatched]
     problems = [
-        f"{len(names)} {what} ({examples(names, longest=200)})"
+        f"{len(names)} {what} ({examples(names)})"
         for what, names in (
             ("saved tensors would go unused", unused),
             ("needed tensors are missing", sorted(missing)),

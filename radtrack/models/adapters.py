@@ -20,7 +20,7 @@ from radtrack.loading.strict import Tensors, check_finite, check_fit, without_wr
 from radtrack.records import Notice, Parameters
 
 PEFT_PREFIX = "base_model.model."
-_WRONG_BASE = "The adapter was probably trained on another base model."
+_WRONG_BASE = "The adapter is incomplete, or was trained on another base model."
 # What each type's tensors hold before training, when the adapter changes nothing.
 _UNTRAINED_VALUES = {".lora_B.": 0.0, ".lora_embedding_A": 0.0, ".ia3_l": 1.0}
 
@@ -67,11 +67,20 @@ def read_adapter(source: Source) -> Adapter:
         raise InputError(
             f"{source.name}: adapters that learn a prompt are not supported. Use a plug-in: python:FILE.py:FACTORY."
         )
+    if str(getattr(config, "init_lora_weights", "")).startswith("pissa_niter"):
+        raise InputError(
+            f"{source.name}: it was trained on a base that a randomised PiSSA step had changed, which cannot be "
+            "repeated. Convert it to plain LoRA when saving (path_initial_model_for_weight_conversion)."
+        )
     check_finite(source.name, tensors)
     return Adapter(source.name, config, tensors)
 
 
 def base_of(adapter: Adapter, source: Source, flag: str) -> str:
+    if adapter.config.revision not in (None, "main"):
+        raise InputError(
+            f"{source.name}: it needs revision {adapter.config.revision} of its base. Download it and pass {flag}."
+        )
     return locate_stored(adapter.config.base_model_name_or_path or "", source.folder, flag)
 
 
@@ -99,11 +108,13 @@ def has_mamba_layers(model: Any) -> bool:
     return any(hasattr(module, "A_log") for module in model.modules())
 
 
-def apply_adapter(model: Any, adapter: Adapter) -> Any:
+def apply_adapter(model: Any, adapter: Adapter, may_add_tokens: bool = False) -> Any:
     """The model with the adapter merged, or still attached where rounding would lose a small update."""
     adapter = _for_current_names(model, adapter)
     mergeable = has_mamba_layers(model) or next(model.parameters()).dtype == torch.float32
     if isinstance(model, PreTrainedModel):
+        if may_add_tokens:
+            _resize_to_saved_embeddings(model, adapter)
         _untie_adapted_embeddings(model, adapter)
     try:
         with _allowing_mamba_targets(model), warnings.catch_warnings():
@@ -162,6 +173,20 @@ def _check_tensors(wrapped: Any, adapter: Adapter) -> None:
         ],
         cause=_WRONG_BASE,
     )
+
+
+def _resize_to_saved_embeddings(model: Any, adapter: Adapter) -> None:
+    """Training that adds tokens saves the whole enlarged table with the adapter, but not the enlarged base."""
+    decoder = model.decoder if model.config.model_type == "vision-encoder-decoder" else model
+    table = decoder.get_input_embeddings()
+    name = PEFT_PREFIX + next(name for name, layer in model.named_modules() if layer is table)
+    saved = adapter.tensors.get(f"{name}.weight", adapter.tensors.get(f"{name}.base_layer.weight"))
+    if saved is not None and len(saved) > len(table.weight):
+        head = decoder.get_output_embeddings()
+        head_name = PEFT_PREFIX + next(name for name, layer in model.named_modules() if layer is head)
+        # New rows of a head that is neither tied nor saved would be random; loading then fails on the shapes.
+        if head.weight is table.weight or any(key.startswith(f"{head_name}.") for key in adapter.tensors):
+            decoder.resize_token_embeddings(len(saved), mean_resizing=False)
 
 
 def _untie_adapted_embeddings(model: Any, adapter: Adapter) -> None:

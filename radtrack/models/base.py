@@ -47,6 +47,7 @@ class Description:
     tokenizer: str | None = None
     # False when the fingerprint cannot see the weights, as behind a server: finished runs are then not reused.
     verifiable: bool = True
+    views_assumed: bool = False  # neither the user nor the checkpoint said how it reads several images
 
 
 class Generator(Protocol):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from importlib.metadata import version
 from itertools import takewhile
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from transformers import LogitsProcessorList, RepetitionPenaltyLogitsProcessor
 
 from radtrack.errors import InputError
+from radtrack.loading.devices import dtype_name
 from radtrack.loading.pretrained import quiet_transformers
 from radtrack.models.base import DEFAULT_MAX_NEW_TOKENS
 from radtrack.options import Decoding
@@ -23,6 +25,10 @@ _NEUTRAL = {
     "temperature": 0.0,
     "top_p": 1.0,
 }
+_OTHER_LEGACY_SETTINGS = (
+    *("max_length", "min_length", "do_sample", "top_k", "early_stopping", "bad_words_ids"),
+    *("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id"),
+)
 _LIBRARY_MAX_LENGTH = 20  # what old configs hold when nobody chose a length
 
 
@@ -42,6 +48,14 @@ def stored_seq2seq_decoding(generation_config: Any) -> dict[str, Any]:
     return stored
 
 
+def apply_legacy_settings(generation_config: Any, model_config: Mapping[str, Any]) -> None:
+    """transformers 4 obeyed settings in config.json whenever generation_config.json was derived from it."""
+    if getattr(generation_config, "_from_model_config", False):
+        names = (*_NEUTRAL, *_OTHER_LEGACY_SETTINGS)
+        for name in (name for name in names if model_config.get(name) is not None):
+            setattr(generation_config, name, model_config[name])
+
+
 def resolve_decoding(stored: Mapping[str, Any], options: Decoding) -> dict[str, Any]:
     chosen = {name: getattr(options, name) for name in _NEUTRAL if getattr(options, name) is not None}
     settings = {**_NEUTRAL, **{name: value for name, value in stored.items() if value is not None}, **chosen}
@@ -57,6 +71,11 @@ def resolve_decoding(stored: Mapping[str, Any], options: Decoding) -> dict[str, 
             raise InputError("--top-p has no effect without sampling. Add --temperature with a value above 0.")
         del settings["top_p"]
     return settings
+
+
+def run_settings(decoding: Mapping[str, Any], model: Any) -> dict[str, Any]:
+    """All that can change a report besides the weights and the inputs."""
+    return {**decoding, "dtype": dtype_name(model.dtype), "transformers": version("transformers")}
 
 
 def generate_tokens(model: Any, settings: Mapping[str, Any], seed: int, **inputs: Any) -> torch.Tensor:

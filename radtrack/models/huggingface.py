@@ -12,9 +12,10 @@ from transformers import (
     VisionEncoderDecoderConfig,
 )
 
+from radtrack.data.files import read_json
 from radtrack.errors import InputError
 from radtrack.hashing import digest
-from radtrack.loading.devices import choose_device, choose_dtype, dtype_name
+from radtrack.loading.devices import choose_device, choose_dtype
 from radtrack.loading.pretrained import (
     check_vocabulary,
     checked_tokenizer,
@@ -23,13 +24,15 @@ from radtrack.loading.pretrained import (
     load_tokenizer,
     loading,
 )
-from radtrack.loading.sources import Source, find_source
+from radtrack.loading.sources import PROCESSOR_FILES, TOKENIZER_FILES, Source, find_source
 from radtrack.loading.strict import count_parameters
 from radtrack.models.adapters import apply_adapter, base_of, read_adapter
 from radtrack.models.base import DEFAULT_PROMPT, Description, Generator, choose_views, refuse_other_options
 from radtrack.models.decoding import (
+    apply_legacy_settings,
     check_positions,
     resolve_decoding,
+    run_settings,
     stored_decoding,
     stored_seq2seq_decoding,
 )
@@ -52,15 +55,17 @@ def load_huggingface(source: Source, options: ModelOptions) -> Generator:
 
     model = load_model(auto_class, base, choose_dtype(options.dtype, device), options.trust_remote_code)
     matched = len(model.state_dict()) + (len(adapter.tensors) if adapter else 0)
+    apply_legacy_settings(model.generation_config, read_json(base.folder / "config.json"))
+    # An adapter's folder may bring its own tokenizer or processor.
+    tokenizer, processor = (source if source.has(*files) else base for files in (TOKENIZER_FILES, PROCESSOR_FILES))
     if adapter:
-        model = apply_adapter(model, adapter)
+        model = apply_adapter(model, adapter, may_add_tokens=tokenizer is source)
     model.to(device)
     description = Description(
         family=config.model_type,
         fingerprint=digest([source.fingerprint(), base.fingerprint()]) if adapter else source.fingerprint(),
         views="all",
         prompt=options.prompt,
-        settings={"dtype": dtype_name(model.dtype)},
         details={
             "device": str(device),
             "parameters": count_parameters(model),
@@ -68,10 +73,10 @@ def load_huggingface(source: Source, options: ModelOptions) -> Generator:
             **({"base": base.name, **adapter.details()} if adapter else {}),
         },
         warnings=adapter.warnings() if adapter else (),
-        tokenizer=_holder("tokenizer_config.json", source, base),
+        tokenizer=tokenizer.name,
     )
     build = _encoder_decoder if encoder_decoder else _vision_language
-    return build(model, description, _holder("*processor_config.json", source, base), options)
+    return build(model, description, processor.name, options)
 
 
 def auto_class_for(config: Any, source: Source) -> Any:
@@ -86,16 +91,11 @@ def auto_class_for(config: Any, source: Source) -> Any:
     )
 
 
-def _holder(pattern: str, source: Source, base: Source) -> str:
-    """An adapter's folder may bring its own tokenizer or processor."""
-    return source.name if any(source.folder.glob(pattern)) else base.name
-
-
 def _encoder_decoder(model: Any, description: Description, processor_name: str, options: ModelOptions) -> Generator:
     with loading(processor_name, "image processor"):
         processor = AutoImageProcessor.from_pretrained(processor_name, trust_remote_code=options.trust_remote_code)
     tokenizer = load_tokenizer(str(description.tokenizer), options.trust_remote_code)
-    check_vocabulary(tokenizer, model.config.decoder.vocab_size, tokenizer.name_or_path)
+    check_vocabulary(tokenizer, model.decoder.get_input_embeddings().weight.shape[0], tokenizer.name_or_path)
     stored = stored_seq2seq_decoding(model.generation_config)
     positions = getattr(model.config.decoder, "max_position_embeddings", None)
     decoding = resolve_decoding(stored, options)
@@ -103,7 +103,9 @@ def _encoder_decoder(model: Any, description: Description, processor_name: str, 
         decoding["max_new_tokens"] = min(decoding["max_new_tokens"], positions - 1)
     check_positions(model.config.decoder, 1 + decoding["max_new_tokens"])
     views = choose_views(options, ("all", "averaged", "frontal"), "an encoder-decoder")
-    description = replace(description, views=views, settings={**description.settings, **decoding})
+    description = replace(
+        description, views=views, settings=run_settings(decoding, model), views_assumed=not options.views
+    )
     return EncoderDecoderGenerator(description, model, processor, tokenizer, decoding)
 
 
@@ -113,8 +115,13 @@ def _vision_language(model: Any, description: Description, processor_name: str, 
     if not hasattr(processor, "image_processor") or not hasattr(processor, "tokenizer"):
         raise InputError(f"{processor_name}: it has no processor for images and text. Save one there with the model.")
     checked_tokenizer(processor.tokenizer, processor_name)
+    if description.tokenizer != processor_name:  # Trainer can save an adapter with a tokenizer alone
+        tokenizer = load_tokenizer(str(description.tokenizer), options.trust_remote_code)
+        if tokenizer.chat_template not in (None, processor.tokenizer.chat_template):
+            processor.chat_template = tokenizer.chat_template
+        processor.tokenizer = tokenizer
     decoding = resolve_decoding(stored_decoding(model.generation_config), options)
-    settings = {**description.settings, **decoding}
+    settings = run_settings(decoding, model)
     if hasattr(processor.image_processor, "do_image_splitting"):
         if options.image_splitting is not None:
             processor.image_processor.do_image_splitting = options.image_splitting

@@ -20,7 +20,7 @@ from radtrack.models.r2gengpt.checkpoint import (
     read_checkpoint,
 )
 from radtrack.models.r2gengpt.context import context_pairs
-from radtrack.models.r2gengpt.load import configured_decoding
+from radtrack.models.r2gengpt.load import config_warnings, configured_decoding
 from radtrack.models.r2gengpt.parts import SavedPart, saved_part
 
 Facts = dict[str, Any]
@@ -57,6 +57,7 @@ def _of_file(path: Path) -> Facts:
         "step": checkpoint.step,
         "decoding": configured_decoding(checkpoint),
         "sha256": file_sha256(path),
+        "warnings": [notice.message for notice in config_warnings(checkpoint)] or None,
         "needs": needs,
     }
 
@@ -98,4 +99,4 @@ def _of_source(source: Source, trust_remote_code: bool) -> Facts:
         auto_class_for(config, source)
     except InputError as error:
         return {**facts, "writes_reports": False, "reason": str(error)}
-    return facts
+    return facts if source.has_weights() else {**facts, "writes_reports": False, "reason": "It holds no weights."}

@@ -1,22 +1,24 @@
 """Any Python callable as a generator, given directly or as `python:module:factory`."""
 
-import hashlib
 import importlib
 import importlib.util
 import inspect
+import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+
+import numpy as np
 
 from radtrack.errors import InputError, first_line
 from radtrack.hashing import digest, file_sha256
 from radtrack.models.base import Case, Description, choose_views, refuse_other_options
+from radtrack.models.callable_identity import code_digest, weights_digest
 from radtrack.options import ModelOptions
+from radtrack.paths import user_path
 from radtrack.records import Parameters
 
 ReportWriter = Callable[[list[Case]], Sequence[str]]
@@ -31,13 +33,28 @@ class CallableGenerator:
         return self.write(list(cases))
 
 
+@dataclass(frozen=True)
+class PluginGenerator(CallableGenerator):
+    """Unlike a callable in a user's own program, a plug-in has nobody else to seed it."""
+
+    folder: Path  # research code often changes the working folder as it loads
+
+    def generate(self, cases: Sequence[Case], seed: int) -> Sequence[str]:
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(seed)
+        with chdir(self.folder):
+            return self.write(list(cases))
+
+
 def callable_name(function: ReportWriter) -> str:
     return str(getattr(function, "__qualname__", type(function).__qualname__))
 
 
 def from_callable(function: ReportWriter, options: ModelOptions) -> CallableGenerator:
     refuse_other_options(options, set(), "a Python callable")
-    return _generator(function, callable_name(function), {}, options)
+    return CallableGenerator(_describe(function, code_digest(function), {}, options), function)
 
 
 def load_plugin(specification: str, options: ModelOptions) -> CallableGenerator:
@@ -45,6 +62,11 @@ def load_plugin(specification: str, options: ModelOptions) -> CallableGenerator:
     location, _, name = specification.removeprefix("python:").rpartition(":")
     if not location or not name:
         raise InputError(f"{specification}: write a plug-in as python:MODULE:FACTORY or python:FILE.py:FACTORY.")
+    with chdir(Path.cwd()):
+        return _start(specification, location, name, options)
+
+
+def _start(specification: str, location: str, name: str, options: ModelOptions) -> PluginGenerator:
     with _starting(specification):
         module = _import(location)
     factory = getattr(module, name, None)
@@ -65,35 +87,39 @@ def load_plugin(specification: str, options: ModelOptions) -> CallableGenerator:
     if not callable(function):
         raise InputError(f"{specification}: {name}() must return a function from a list of cases to a list of reports.")
     code = file_sha256(Path(module.__file__)) if module.__file__ else location
-    return _generator(function, f"{code}:{name}", {key: options.parameters()[key] for key in arguments}, options)
+    settings = {key: options.parameters()[key] for key in arguments}
+    return PluginGenerator(_describe(function, f"{code}:{name}", settings, options), function, Path.cwd())
 
 
-def _generator(function: ReportWriter, code: str, settings: Parameters, options: ModelOptions) -> CallableGenerator:
-    description = Description(
+def _describe(function: ReportWriter, code: str, settings: Parameters, options: ModelOptions) -> Description:
+    return Description(
         family="python",
-        fingerprint=digest([code, *map(_weights_digest, _torch_modules(function))]),
+        fingerprint=digest([code, weights_digest(function)]),
         views=choose_views(options, ("all", "frontal"), "a Python callable"),
         prompt=options.prompt,
         settings=settings,
         verifiable=False,
     )
-    return CallableGenerator(description, function)
 
 
 @contextmanager
 def _starting(specification: str) -> Iterator[None]:
+    # Research code often parses the command line as it loads; it should find its own defaults.
+    arguments, sys.argv = sys.argv, [specification]
     try:
         yield
     except InputError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frame = inspect.trace()[-1]
         place = "" if frame.filename.startswith("<") else f" at {frame.filename}, line {frame.lineno}"
         raise InputError(f"{specification}: {type(error).__name__}{place}: {first_line(error)}.") from error
+    finally:
+        sys.argv = arguments
 
 
 def _import(location: str) -> ModuleType:
-    path = Path(location).expanduser().resolve()
+    path = user_path(location).resolve()
     is_file = location.endswith(".py")
     if is_file and not path.is_file():
         raise InputError(f"{location}: no such file. Check the path.")
@@ -107,27 +133,3 @@ def _import(location: str) -> ModuleType:
     module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
     specification.loader.exec_module(module)
     return module
-
-
-def _torch_modules(function: Any) -> list[Any]:
-    """The networks that the callable holds, so that new weights do not resume a run of the old ones."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return []
-    holders = [function, getattr(function, "__self__", None)]
-    if isinstance(function, partial):
-        holders += [*function.args, *function.keywords.values()]
-    if inspect.isfunction(function):
-        variables = inspect.getclosurevars(function)
-        holders += [*variables.nonlocals.values(), *variables.globals.values()]
-    plain = [holder for holder in holders if not isinstance(holder, ModuleType | type)]
-    held = [value for holder in plain for value in (holder, *getattr(holder, "__dict__", {}).values())]
-    return list(dict.fromkeys(value for value in held if isinstance(value, torch.nn.Module)))
-
-
-def _weights_digest(network: Any) -> str:
-    checksum = hashlib.sha256()
-    for parameter in network.parameters():
-        if not parameter.is_meta:
-            checksum.update(parameter.detach().cpu().reshape(-1).view(sys.modules["torch"].uint8).numpy())
-    return checksum.hexdigest()

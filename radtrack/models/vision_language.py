@@ -39,7 +39,11 @@ class VisionLanguageGenerator:
 
     def _caption_inputs(self, cases: Sequence[Case]) -> Any:
         prompts = [case.prompt for case in cases] if cases[0].prompt else None
-        return self.processor(images=[case.images[0] for case in cases], text=prompts, return_tensors="pt")
+        inputs = self.processor(images=[case.images[0] for case in cases], text=prompts, return_tensors="pt")
+        if prompts and self.model.config.model_type == "git":  # its tokenizer adds the token that ends a caption
+            inputs.update({name: inputs[name][:, :-1] for name in ("input_ids", "attention_mask")})
+            inputs.pop("token_type_ids", None)
+        return inputs
 
     def _write(self, inputs: Any, seed: int) -> list[str]:
         prompts = inputs["input_ids"].tolist() if "input_ids" in inputs else None

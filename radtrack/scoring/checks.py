@@ -1,5 +1,6 @@
 """Counts and warnings that tell a reader how far to trust a run's scores."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,6 +12,9 @@ from radtrack.records import Estimate, Notice
 from radtrack.scoring.task import Task
 from radtrack.text import has_words
 
+_ODD_SPACING = re.compile(r"[^\S ]|^ | $")
+_SPECIAL_TOKEN = re.compile(r"</?s>|<pad>|<\|\w+\|>|\[(CLS|SEP|PAD)\]")
+_SECTION_LABEL = re.compile(r"\b(findings|impression) ?:", re.IGNORECASE)
 _COLLAPSE_FROM_STUDIES = 20
 _COLLAPSE_SHARE = 0.1  # of the number of distinct references
 
@@ -47,7 +51,7 @@ def data_warnings(task: Task) -> Iterator[Notice]:
         yield Notice("references_cut", message)
 
 
-def prediction_warnings(task: Task, predictions: Sequence[str]) -> Iterator[Notice]:
+def prediction_warnings(task: Task, predictions: Sequence[str], prepared: Sequence[str]) -> Iterator[Notice]:
     scored = len(predictions)
     references = [study.reference for study in task.studies]
     if empty := [study.id for study, text in zip(task.studies, predictions, strict=True) if not has_words(text)]:
@@ -58,7 +62,14 @@ def prediction_warnings(task: Task, predictions: Sequence[str]) -> Iterator[Noti
         share = max(tally.values()) / scored
         count = "1 distinct report" if len(tally) == 1 else f"{len(tally)} distinct reports"
         yield Notice("collapse", f"Only {count} for {scored} studies; the commonest covers {share:.0%}.")
-    if list(predictions) == references:
+    for code, pattern, texts, problem in (
+        ("odd_spacing", _ODD_SPACING, prepared, "line breaks, tabs or outer spaces that this text preparation keeps"),
+        ("special_tokens", _SPECIAL_TOKEN, predictions, "special tokens such as </s>"),
+        ("section_labels", _SECTION_LABEL, predictions if "+" not in task.split.section else [], "section labels"),
+    ):
+        if hits := sum(bool(pattern.search(text)) for text in texts if has_words(text)):
+            yield Notice(code, f"{hits} of {scored} predictions hold {problem}, which lowers their language scores.")
+    if list(predictions) == references or list(prepared) == list(task.references[:scored]):
         yield Notice(
             "identical",
             "Every prediction equals its reference. Check that the right file and column were read.",
@@ -69,8 +80,8 @@ def interval_warnings(estimates: Mapping[str, Estimate]) -> Iterator[Notice]:
     if unreliable := [key for key, estimate in estimates.items() if not estimate.reliable]:
         yield Notice(
             "unreliable_interval",
-            f"{len(unreliable)} intervals rest on fewer than {RELIABLE_FROM} positives or patients "
-            f"and are unreliable ({examples(unreliable)}).",
+            f"{len(unreliable)} of {len(estimates)} intervals are unreliable, with fewer than {RELIABLE_FROM} "
+            f"positives or patients ({examples(unreliable)}).",
         )
 
 

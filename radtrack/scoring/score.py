@@ -6,7 +6,7 @@ import pandas as pd
 
 from radtrack.metrics.base import Measurement, Pairs
 from radtrack.metrics.estimate import estimate
-from radtrack.records import Notice, Result, prefixed
+from radtrack.records import Notice, Result
 from radtrack.scoring.checks import data_warnings, diagnose, interval_warnings, prediction_warnings
 from radtrack.scoring.task import Task
 
@@ -35,11 +35,11 @@ def score_predictions(task: Task, predictions: Sequence[str], notices: Sequence[
         warnings=(
             *notices,
             *data_warnings(task),
-            *prediction_warnings(task, predictions),
+            *prediction_warnings(task, predictions, pairs.predictions),
             *interval_warnings(estimates),
         ),
         diagnostics=diagnose(task, predictions),
-        parameters=prefixed("scoring", {**task.options.parameters(), "references": task.split.source}),
+        parameters=task.parameters,
     )
 
 

@@ -10,7 +10,7 @@ from radtrack.hashing import digest
 from radtrack.metrics.base import Measure, Metric
 from radtrack.metrics.catalog import METRICS, load_measure, why_unavailable
 from radtrack.options import ScoringOptions
-from radtrack.records import Signature, Study
+from radtrack.records import Parameters, Signature, Study, prefixed
 from radtrack.scorers.labelers import LABELERS
 from radtrack.scoring.cuts import cut_signature, reference_cut
 from radtrack.text import PREPARATIONS, Transform
@@ -29,6 +29,10 @@ class Task:
     metrics: Sequence[Metric]
     measures: Mapping[str, Measure]
     skipped: Mapping[str, str]
+
+    @property
+    def parameters(self) -> Parameters:
+        return prefixed("scoring", {**self.options.parameters(), "references": self.split.source})
 
 
 def check_names(options: ScoringOptions) -> None:

@@ -9,6 +9,7 @@ from mlflow.entities import LoggedModelInput
 from mlflow.exceptions import MlflowException
 
 from radtrack.errors import InputError, first_line
+from radtrack.loading.sources import is_model_folder
 from radtrack.records import Parameters
 
 
@@ -21,10 +22,16 @@ def download_checkpoint(uri: str, folder: Path) -> tuple[Path, Parameters]:
         raise InputError(
             f"{uri}: MLflow cannot supply it ({first_line(error)}). Check MLFLOW_TRACKING_URI too."
         ) from None
-    # A model version made from one file arrives as a folder that holds it.
-    while path.is_dir() and len(inside := list(path.iterdir())) == 1:
-        path = inside[0]
-    return path, {key: value for key, value in origin.items() if value}
+    return _checkpoint_in(path), {key: value for key, value in origin.items() if value}
+
+
+def _checkpoint_in(path: Path) -> Path:
+    """MLflow's model formats keep the weights some folders down."""
+    if path.is_file() or is_model_folder(path):
+        return path
+    inside = [each for each in path.rglob("*") if each.suffix in (".pth", ".pt")]
+    inside = inside or [each for each in path.rglob("*") if is_model_folder(each)]
+    return inside[0] if len(inside) == 1 else path
 
 
 def _resolve(client: MlflowClient, uri: str) -> tuple[str, Parameters]:
@@ -42,7 +49,9 @@ def _resolve(client: MlflowClient, uri: str) -> tuple[str, Parameters]:
     else:
         version = client.get_model_version(name, selector)
     origin = {"model_name": version.name, "model_version": str(version.version), "model_id": version.model_id}
-    return f"models:/{version.name}/{version.version}", {**origin, "source_run": version.run_id}
+    # By its models:/ name, a version made from a single file downloads as an empty folder.
+    location = client.get_model_version_download_uri(version.name, version.version)
+    return location, {**origin, "source_run": version.run_id}
 
 
 def link_checkpoint(client: MlflowClient, run_id: str, parameters: Parameters) -> None:

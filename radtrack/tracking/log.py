@@ -18,6 +18,7 @@ from mlflow.utils import name_utils
 from mlflow.utils.mlflow_tags import (
     MLFLOW_DATASET_CONTEXT,
     MLFLOW_LOGGED_ARTIFACTS,
+    MLFLOW_PARENT_RUN_ID,
     MLFLOW_RUN_NAME,
     MLFLOW_RUN_NOTE,
 )
@@ -25,6 +26,7 @@ from mlflow.utils.mlflow_tags import (
 from radtrack import store
 from radtrack.data.split import SYNTHETIC
 from radtrack.hashing import digest
+from radtrack.metrics.catalog import METRICS
 from radtrack.records import Parameters, Result
 from radtrack.reports.figures import figures
 from radtrack.reports.wording import title
@@ -36,9 +38,11 @@ _TABLE = "samples.json"
 _PACKAGES = ("radtrack", "mlflow", "numpy", "pycocoevalcap", "torch", "transformers", "peft")
 
 
-def log_as_run(result: Result, name: str, parameters: Parameters) -> str:
+def log_as_run(result: Result, name: str, parameters: Parameters, opened_run: str | None = None) -> str:
     """In a run of its own: the one that `mlflow run` opened, or else a new one."""
-    with mlflow.start_run(nested=mlflow.active_run() is not None) as active:
+    if opened_run and mlflow.active_run():
+        mlflow.end_run()
+    with mlflow.start_run(opened_run, nested=mlflow.active_run() is not None) as active:
         client = MlflowClient()
         run = client.get_run(active.info.run_id)
         tags = {MLFLOW_RUN_NOTE: _description(result)}
@@ -57,18 +61,26 @@ def log_into_active_run(result: Result, step: int | None) -> str:
 
 @contextmanager
 def _run_for(result: Result) -> Iterator[Run]:
-    active = mlflow.active_run()
+    """Scores that do not compare must not share a curve, so those of another task go to a child run."""
+    active, child = mlflow.active_run(), None
     if active:
         run = mlflow.get_run(active.info.run_id)
-        tags = run.data.tags
-        if all(tags.get(key, value) == value for key, value in _task_tags(result).items()):
-            if tags.get("radtrack.signature", str(result.signature)) != str(result.signature):
+        if _takes(run, result):
+            if run.data.tags.get("radtrack.signature", str(result.signature)) != str(result.signature):
                 logger.warning("This run already holds scores of other studies; its steps do not compare.")
             yield run
             return
-        logger.warning("This run holds scores of another benchmark, dataset or split, so these go to a child run.")
-    with mlflow.start_run(run_name=title(result), nested=active is not None) as started:
-        yield started
+        query = f"tags.{MLFLOW_PARENT_RUN_ID} = '{run.info.run_id}' and tags.radtrack.benchmark = '{result.benchmark}'"
+        children = MlflowClient().search_runs([run.info.experiment_id], query)
+        child = next((child.info.run_id for child in children if _takes(child, result)), None)
+        if child is None:
+            logger.warning("This run holds scores of another split or protocol, so these go to a child run.")
+    with mlflow.start_run(child, run_name=None if child else title(result), nested=active is not None) as started:
+        yield mlflow.get_run(started.info.run_id)
+
+
+def _takes(run: Run, result: Result) -> bool:
+    return all(run.data.tags.get(key, value) == value for key, value in _task_tags(result).items())
 
 
 def _log(client: MlflowClient, run: Run, result: Result, parameters: Parameters, step: int | None) -> None:
@@ -100,15 +112,16 @@ def _metrics(result: Result) -> Iterator[tuple[str, float]]:
 
 
 def _task_tags(result: Result) -> dict[str, str]:
-    return {
-        f"radtrack.{name}": getattr(result.signature, name) for name in ("benchmark", "dataset", "split", "section")
-    }
+    task = {name: getattr(result.signature, name) for name in ("benchmark", "dataset", "split", "section")}
+    task |= {name: result.parameters[f"scoring.{name}"] for name in ("text_prep", "reference_cut", "uncertain")}
+    return {f"radtrack.{name}": str(value) for name, value in task.items()}
 
 
 def _tags(result: Result) -> dict[str, str]:
     tags = {
         **_task_tags(result),
         "radtrack.signature": str(result.signature),
+        **{f"radtrack.signature.{METRICS[key].family}": each.signature for key, each in result.metrics.items()},
         "radtrack.synthetic": str(result.dataset == SYNTHETIC).lower(),
         "radtrack.warnings": ",".join(notice.code for notice in result.warnings),
         "radtrack.skipped": ",".join(result.skipped),

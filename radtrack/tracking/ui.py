@@ -9,7 +9,7 @@ from pathlib import Path
 
 import mlflow
 
-from radtrack.errors import InputError
+from radtrack.errors import InputError, first_line
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,10 @@ def serve(store: str | None, port: int) -> None:
         raise InputError(f"That store is a server with a UI of its own: {runs_page('0', store)}")
     if store.startswith("sqlite:///") and not Path(file := store.removeprefix("sqlite:///")).is_file():
         raise InputError(f"{file}: no MLflow store there. Start the UI where you ran radtrack, or pass --store.")
-    client = mlflow.MlflowClient(store)
+    try:
+        client = mlflow.MlflowClient(store)
+    except Exception as error:  # the database's own errors
+        raise InputError(f"Cannot open the store ({without_passwords(first_line(error))}). Check --store.") from None
     runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()], max_results=1)
     logger.info("See the runs: %s", runs_page(runs[0].info.experiment_id if runs else "0", f"http://{HOST}:{port}"))
     options = ["--backend-store-uri", store, "--host", HOST, "--port", str(port), "--workers", "1"]

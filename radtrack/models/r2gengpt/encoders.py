@@ -15,7 +15,7 @@ from transformers import AutoImageProcessor, AutoModel
 from radtrack.errors import InputError
 from radtrack.hashing import file_sha256
 from radtrack.loading.pretrained import load_model, loading
-from radtrack.loading.sources import find_source, locate_stored, torch_file
+from radtrack.loading.sources import PROCESSOR_FILES, find_source, locate_stored, torch_file
 from radtrack.loading.strict import Tensors, below, load_tensors
 from radtrack.loading.torch_files import read_torch_file
 from radtrack.models.adapters import apply_adapter, current_names, untrained_notice
@@ -24,6 +24,8 @@ from radtrack.models.mamba.vmamba import VMambaConfig, VMambaEncoder
 from radtrack.models.r2gengpt.checkpoint import (
     EMRRG,
     ENCODER,
+    MAMBAXRAY_VL,
+    R2GENCSR,
     Checkpoint,
     encoder_architecture,
     saved_tensors,
@@ -167,12 +169,12 @@ def _with_partial_lora(config: ArmConfig, checkpoint: Checkpoint, options: Model
 
 
 def _transformers_encoder(checkpoint: Checkpoint, base: str, saved: SavedPart, options: ModelOptions) -> Encoder:
-    if uses_partial_lora(checkpoint) or encoder_architecture(saved.weights) in ("arm", "vmamba"):
+    if checkpoint.family in (MAMBAXRAY_VL, EMRRG) or encoder_architecture(saved.weights) in ("arm", "vmamba"):
         raise InputError(f"{checkpoint.path}: it needs a Mamba encoder's .pth file as --encoder, not {base}.")
     source = find_source(base)
     module = load_model(AutoModel, source, "float32", options.trust_remote_code, spare_prefixes=("classifier.",))
-    if module.main_input_name != "pixel_values":
-        raise InputError(f"{base}: a {module.config.model_type} model is no image encoder. Check --encoder.")
+    if module.main_input_name != "pixel_values" or not hasattr(module.config, "hidden_size"):
+        raise InputError(f"{base}: a {module.config.model_type} model gives no image tokens. Check --encoder.")
     load_tensors(
         module,
         current_names(module, saved.weights),
@@ -181,11 +183,18 @@ def _transformers_encoder(checkpoint: Checkpoint, base: str, saved: SavedPart, o
         complete=holds_whole_encoder(checkpoint),
     )
     preprocess: Callable[[Sequence[Image.Image]], Tensor]
-    if source.on_hub or any(source.folder.glob("*processor_config.json")):
+    # R2GenCSR overrides the processor's size.
+    size = checkpoint.config.get("input_size") if checkpoint.family == R2GENCSR else None
+    if source.has(*PROCESSOR_FILES):
         with loading(base, "image processor"):
             processor = AutoImageProcessor.from_pretrained(source.name, trust_remote_code=options.trust_remote_code)
-        preprocess = lambda images: processor(images, return_tensors="pt").pixel_values  # noqa: E731
+        preprocess = partial(_processed, processor, {"size": size} if size else {})
     else:
-        preprocess = partial(swin_pixels, size=module.config.image_size)
+        preprocess = partial(swin_pixels, size=size or module.config.image_size)
     details = {"encoder_architecture": module.config.model_type}
     return Encoder(module, module.config.hidden_size, preprocess, details, source.fingerprint())
+
+
+def _processed(processor: Any, settings: dict[str, Any], images: Sequence[Image.Image]) -> Tensor:
+    pixels: Tensor = processor(images, return_tensors="pt", **settings).pixel_values
+    return pixels

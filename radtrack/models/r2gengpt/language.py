@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 from radtrack.errors import InputError
 from radtrack.hashing import digest
 from radtrack.loading.pretrained import check_vocabulary, load_config, load_model, load_tokenizer
-from radtrack.loading.sources import Source, find_source, locate_stored
+from radtrack.loading.sources import TOKENIZER_FILES, Source, find_source, locate_stored
 from radtrack.loading.strict import load_tensors
 from radtrack.models.adapters import Adapter, apply_adapter, base_of, current_names, read_adapter
 from radtrack.models.r2gengpt.checkpoint import (
@@ -83,7 +83,7 @@ def find_llm(checkpoint: Checkpoint, options: ModelOptions) -> LanguageSource:
 def load_llm(checkpoint: Checkpoint, found: LanguageSource, dtype: str, trust_remote_code: bool) -> LanguageModel:
     saved, name = saved_part(checkpoint, LANGUAGE_MODEL), found.source.name
     warnings = () if saved.adapter or found.adapter else _without_lora(checkpoint)
-    own_tokenizer = (found.source.folder / "tokenizer_config.json").is_file()
+    own_tokenizer = found.source.has(*TOKENIZER_FILES)
     tokenizer = load_tokenizer(name if own_tokenizer else found.base.name, trust_remote_code)
     model = load_model(AutoModelForCausalLM, found.base, dtype, trust_remote_code)
     weights = current_names(model, saved.weights)
@@ -93,16 +93,16 @@ def load_llm(checkpoint: Checkpoint, found: LanguageSource, dtype: str, trust_re
     cause = f"It was probably trained on another language model than {name}; check --llm."
     trained_whole = checkpoint.family == R2GENCSR and checkpoint.config.get("llm_freeze") is False and not saved.adapter
     load_tensors(model, weights, str(checkpoint.path), cause, complete=trained_whole)
-    check_vocabulary(tokenizer, model.get_input_embeddings().num_embeddings, name)
 
     details: dict[str, Any] = {"llm": name, "llm_architecture": model.config.model_type}
     if found.adapter and saved.adapter:
         raise InputError(f"{checkpoint.path}: it has an adapter of its own, so --llm must name a plain model.")
     adapter = infer_adapter(checkpoint, model, saved.adapter, "llm_alpha") if saved.adapter else found.adapter
     if adapter:
-        model = apply_adapter(model, adapter)
+        model = apply_adapter(model, adapter, may_add_tokens=bool(found.adapter) and own_tokenizer)
         details |= {f"llm_{key}": value for key, value in adapter.details().items()}
         warnings += adapter.warnings()
+    check_vocabulary(tokenizer, len(model.get_input_embeddings().weight), name)
     sources = dict.fromkeys((found.source, found.base))
     return LanguageModel(model, tokenizer, digest([source.fingerprint() for source in sources]), details, warnings)
 

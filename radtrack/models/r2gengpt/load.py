@@ -5,10 +5,10 @@ from typing import Any
 
 from radtrack.errors import InputError
 from radtrack.hashing import digest, file_sha256, files_digest
-from radtrack.loading.devices import choose_device, choose_dtype, dtype_name
+from radtrack.loading.devices import choose_device, choose_dtype
 from radtrack.loading.strict import below, count_parameters, load_tensors
 from radtrack.models.base import Description, TrainingSampler, choose_views, refuse_other_options
-from radtrack.models.decoding import resolve_decoding, stored_decoding
+from radtrack.models.decoding import resolve_decoding, run_settings, stored_decoding
 from radtrack.models.r2gengpt.checkpoint import (
     NORM,
     PROJECTOR,
@@ -18,11 +18,12 @@ from radtrack.models.r2gengpt.checkpoint import (
     read_checkpoint,
 )
 from radtrack.models.r2gengpt.context import context_embeddings, context_studies
-from radtrack.models.r2gengpt.encoders import load_encoder, needs_base_encoder, uses_partial_lora
+from radtrack.models.r2gengpt.encoders import holds_whole_encoder, load_encoder, needs_base_encoder, uses_partial_lora
 from radtrack.models.r2gengpt.generator import PipelineGenerator
 from radtrack.models.r2gengpt.language import find_llm, load_llm
 from radtrack.models.r2gengpt.network import INSTRUCTION, Network
 from radtrack.options import Decoding, ModelOptions, Views
+from radtrack.records import Notice
 
 
 def configured_decoding(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -31,7 +32,24 @@ def configured_decoding(checkpoint: Checkpoint) -> dict[str, Any]:
     names = ("min_new_tokens", "max_new_tokens", "repetition_penalty", "length_penalty")
     settings = {"num_beams": config.get("beam_size"), **{name: config.get(name) for name in names}}
     settings["temperature"] = (config.get("temperature") or 1.0) if config.get("do_sample") else 0.0
-    return {name: value for name, value in settings.items() if value is not None}
+    try:
+        return Decoding.parse(settings).parameters()
+    except InputError as error:
+        raise InputError(f"{checkpoint.path}: its config holds an impossible setting: {error}") from None
+
+
+def config_warnings(checkpoint: Checkpoint) -> tuple[Notice, ...]:
+    """Where the file alone may not be the model that was trained."""
+    if not checkpoint.config:
+        message = "The file has no config, so its decoding settings and any Partial LoRA setting are unknown."
+        return (Notice("no_config", message),)
+    if (earlier := checkpoint.config.get("delta_file")) and not holds_whole_encoder(checkpoint):
+        message = (
+            f"Training started from {earlier} and did not save the encoder. If that file held encoder weights, "
+            "they are missing here: give a folder or file that has them as --encoder."
+        )
+        return (Notice("continued_training", message),)
+    return ()
 
 
 def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) -> PipelineGenerator:
@@ -68,8 +86,7 @@ def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) 
         views=choose_views(options, [*views, "frontal"], family),
         prompt=options.prompt or config.get("instruction") or INSTRUCTION,
         settings={
-            **decoding,
-            "dtype": dtype_name(llm.model.dtype),
+            **run_settings(decoding, llm.model),
             "partial_lora": details.pop("partial_lora", None),
         },
         details={
@@ -84,7 +101,7 @@ def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) 
             "step": checkpoint.step,
             "context_studies": ",".join(study.id for study in studies) or None,
         },
-        warnings=encoder.warnings + llm.warnings,
+        warnings=config_warnings(checkpoint) + encoder.warnings + llm.warnings,
         tokenizer=llm.tokenizer.name_or_path,
     )
     context = context_embeddings(checkpoint, studies, encoder, network) if studies else None

@@ -17,7 +17,8 @@ _PARTLY = "partial|partially|partly|incomplete|incompletely|near|nearly|almost|m
 
 _CUES = {
     Cue(Status.NEGATIVE, Reach.FORWARD): """
-        no|without|neither|nor, nor is|are there, w / o, negative for, free|clear|devoid|absence|lack of,
+        no|without|neither|nor, nor is|are there, w / o, wo, mimicking|simulating|mimics|simulates,
+        negative for, free|clear|devoid|absence|lack of,
         nothing to suggest|indicate, rather than, no longer any|a""",
     Cue(Status.NEGATIVE, Reach.NEXT_PHRASE): "not|doesnt|dont|isnt|arent, no longer, fails|failed to",
     Cue(Status.NEGATIVE, Reach.BACKWARD): f"""
@@ -67,6 +68,10 @@ _STILL_PRESENT = f"""
     ensure|document|confirm|until|to|for|assess|verify resolution|clearing|clearance of?,
     withdrawn by|to|into|back|about|cm|mm, should|{_MAY} {_REMOVED}|withdrawn, not only,
     known history of, patients history of"""
+# These deny something that is no finding, and the denial ends there.
+_NOT_A_FINDING = """
+    no|without prior|previous|old|comparison study|studies|film|films|exam|exams|imaging|radiograph|radiographs,
+    no priors|comparison|comparisons, without comparison|priors|contrast, no|without acute? distress"""
 _NO = "no|without evidence_of? further? interval?"
 _UNCHANGED = f"""
     {_NO} change|increase|decrease|improvement|progression|difference|reduction is_seen|is_noted? in|of|to?,
@@ -77,4 +82,5 @@ CUE_PHRASES = [
     (Meaning(Role.ASSERTION, quality=Quality.STABLE, cue=Cue(Status.POSITIVE, Reach.FORWARD)), _UNCHANGED),
     *((Meaning(Role.CUE, cue=cue), pattern) for cue, pattern in _CUES.items()),
     (Meaning(Role.PERSISTS), _STILL_PRESENT),
+    (Meaning(Role.BREAK), _NOT_A_FINDING),
 ]

@@ -1,0 +1,110 @@
+"""Decides which column of a table holds the reports and which the ids. Where it cannot know, it asks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from radtrack.data.fields import CONTEXT, PATIENT, is_missing
+from radtrack.errors import InputError, examples, without_text
+
+Records = Sequence[Mapping[str, Any]]
+
+# Each in order of preference.
+_IDS = ("id", "ids", "study_id", "image_id", "dicom_id", "uid", "study")
+_PANDAS_INDEX = ("", "unnamed:_0", "index")
+_PREDICTIONS = (
+    *("prediction", "predictions", "model_prediction", "pred", "preds", "predicted", "predicted_report"),
+    *("generated", "generated_report", "generated_text", "gen", "hypothesis", "hyp", "candidate", "output", "response"),
+)
+_REFERENCES = (
+    *("reference", "references", "ref", "refs", "reference_report", "ground_truth", "gt", "target"),
+    "original_text",
+)
+_WHOLE_REPORTS = ("report", "reports", "text", "caption", "report_impression")
+_SECTIONS = {"findings": ("findings", "section_findings"), "impression": ("impression", "section_impression")}
+_EITHER_SIDE = (*_WHOLE_REPORTS, *_SECTIONS["findings"], *_SECTIONS["impression"])
+_KNOWN = {*_PREDICTIONS, *_REFERENCES, *_EITHER_SIDE, *CONTEXT, *PATIENT, "context", "prompt", "history", "technique"}
+
+
+@dataclass(frozen=True)
+class Side:
+    own: tuple[str, ...]  # names that settle the matter
+    other: tuple[str, ...] = ()  # names to fall back on
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.own, *_EITHER_SIDE, *self.other)
+
+
+PREDICTION, REFERENCE = Side(_PREDICTIONS), Side(_REFERENCES)
+ANY_REPORT = Side(("report",), other=(*_PREDICTIONS, *_REFERENCES))
+
+
+def text_columns(records: Records, side: Side, section: str | None, source: str) -> list[str]:
+    """One column, or the two sections whose texts are to be joined."""
+    present = _columns(records)
+    if own := _first(side.own, present):
+        return [own]
+    chosen = _section_columns(section or "findings", present) or [
+        name for name in [_first(_WHOLE_REPORTS, present)] if name
+    ]
+    if not chosen and section is None:
+        chosen = [name for name in [_first((*_SECTIONS["impression"], *side.other), present)] if name]
+    if not chosen:
+        found = examples(without_text(present), most=8)
+        raise InputError(
+            f"{source}: no column holds the {section or 'reports'} (found: {found}). Name one {side.own[0]}."
+        )
+    # Beside an unknown column of prose, `report` or `text` is as likely to be the reference.
+    if side is PREDICTION and (rivals := [name for name in present if name not in _KNOWN and _is_prose(records, name)]):
+        raise InputError(
+            f"{source}: either {chosen[0]} or {examples(without_text(rivals))} could hold the predictions. "
+            "Name the right one prediction."
+        )
+    return chosen
+
+
+def id_column(records: Records, source: str) -> str | None:
+    present = _columns(records)
+    if named := _first(_IDS, present):
+        return named
+    # Pairing by position would be silently wrong if the rows were sorted by an id that we overlook.
+    for name in present:
+        if name not in _KNOWN and _could_be_ids([record.get(name) for record in records]):
+            if name in _PANDAS_INDEX:
+                return name
+            raise InputError(f"{source}: is {name} the study's id? If so, name it id; if not, remove it.")
+    return None
+
+
+def are_row_numbers(values: Sequence[object]) -> bool:
+    return [str(value) for value in values] == [str(row) for row in range(len(values))]
+
+
+def _columns(records: Records) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record))
+
+
+def _first(names: Sequence[str], present: Sequence[str]) -> str | None:
+    return next((name for name in names if name in present), None)
+
+
+def _section_columns(section: str, present: Sequence[str]) -> list[str]:
+    parts = section.split("+")
+    found = [name for part in parts if (name := _first(_SECTIONS[part], present))]
+    return found if len(found) == len(parts) else []
+
+
+def _is_prose(records: Records, name: str) -> bool:
+    values = [record.get(name) for record in records]
+    texts = [value[0] if isinstance(value, list) and len(value) == 1 else value for value in values]
+    return median(len(text.split()) if isinstance(text, str) else 0 for text in texts) >= 3
+
+
+def _could_be_ids(values: Sequence[object]) -> bool:
+    texts = [str(value) for value in values]
+    distinct = len(set(texts)) == len(texts) and not any(map(is_missing, values))
+    scores = any(text.lstrip("-").replace(".", "", 1).isdigit() and "." in text for text in texts)
+    words = all(len(text.split()) == 1 and text.lower() not in ("true", "false") for text in texts)
+    return distinct and words and not scores and not are_row_numbers(values)
