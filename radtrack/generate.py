@@ -41,10 +41,7 @@ def generate(generator: Generator, cases: Sequence[Case], file: Path, batch_size
     started = logged = perf_counter()
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with (
-        open_private(file, "ab") as journal,
-        Progress(*columns, console=console, redirect_stdout=False) as progress,
-    ):
+    with open_private(file, "ab") as journal, Progress(*columns, console=console, redirect_stdout=False) as progress:
         bar = progress.add_task("Generating", total=len(cases), completed=resumed)
         for start in range(0, len(pending), batch_size):
             # Fresh copies, so that the images that a case keeps are freed with its batch.

@@ -70,8 +70,7 @@ class ScoringOptions(Options):
         None, description="The part of the report to score. Default: what the data holds, usually findings."
     )
     text_prep: str | None = Field(
-        None,
-        description="r2gen-iu, r2gen-mimic, r2gengpt-mimic or none. Default: the benchmark's for the dataset.",
+        None, description="r2gen-iu, r2gen-mimic, r2gengpt-mimic or none. Default: the benchmark's for the dataset."
     )
     reference_cut: Literal["none", "r2gen", "tokenizer"] = Field(
         "none", description="Shorten references as a paper did."

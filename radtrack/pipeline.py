@@ -74,11 +74,7 @@ def run(checkpoint: str | ReportWriter, scoring: ScoringOptions, model: ModelOpt
 
 
 def score_file(
-    predictions: Path,
-    references: Path | None,
-    scoring: ScoringOptions,
-    missing_as_empty: bool,
-    out: Path | None,
+    predictions: Path, references: Path | None, scoring: ScoringOptions, missing_as_empty: bool, out: Path | None
 ) -> Result:
     check_names(scoring)
     listed = read_reports(references, REFERENCE, scoring.section) if references else None
@@ -181,12 +177,7 @@ def _identity(task: Task, described: Description, model: ModelOptions) -> dict[s
 
 
 def _folder_name(task: Task, system: str, identity: dict[str, Any]) -> str:
-    scoring = [
-        task.preparation,
-        task.options.uncertain,
-        task.options.seed,
-        [metric.key for metric in task.metrics],
-    ]
+    scoring = [task.preparation, task.options.uncertain, task.options.seed, [metric.key for metric in task.metrics]]
     readable = re.sub(r"[^\w.]+", "-", f"{task.signature.benchmark} {task.signature.dataset} {_short_name(system)}")
     return f"{readable.strip('-')[:80]}-{digest(identity)[:8]}-{digest(scoring)[:4]}"
 

@@ -111,11 +111,7 @@ def result_files(result: Result) -> dict[str, bytes]:
 
 
 def summary_json(result: Result) -> bytes:
-    summary = {
-        **result.to_dict(),
-        "signature": asdict(result.signature),
-        "parameters": dict(result.parameters),
-    }
+    summary = {**result.to_dict(), "signature": asdict(result.signature), "parameters": dict(result.parameters)}
     del summary["folder"]  # it may be moved
     return _json({"format": FORMAT, **summary})
 

@@ -16,13 +16,7 @@ _LIST_NUMBERS = (
     *((f" {number}. ", ". ") for number in range(2, 6)),
 )
 _IU_REPLACEMENTS = (*[("..", ".")] * 3, *_LIST_NUMBERS)
-_MIMIC_REPLACEMENTS = (
-    ("\n", " "),
-    *[("__", "_")] * 7,
-    *[("  ", " ")] * 6,
-    *[("..", ".")] * 8,
-    *_LIST_NUMBERS,
-)
+_MIMIC_REPLACEMENTS = (("\n", " "), *[("__", "_")] * 7, *[("  ", " ")] * 6, *[("..", ".")] * 8, *_LIST_NUMBERS)
 
 
 @dataclass(frozen=True)

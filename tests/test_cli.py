@@ -51,10 +51,7 @@ def test_json_has_the_documented_shape(cli, files):
         ("run --ckpt junk.pth --data DATA --limit many", "--limit many: Input should be a valid integer"),
         ("run --ckpt junk.pth --data DATA --split final", "'train', 'val' or 'test'"),
         ("score absent.csv --refs refs.csv", "absent.csv: no such file"),
-        (
-            "score short.csv --refs refs.csv",
-            "1 of 2 studies have no prediction (b). Add the missing ones",
-        ),
+        ("score short.csv --refs refs.csv", "1 of 2 studies have no prediction (b). Add the missing ones"),
         ("score preds.csv --refs refs.csv --data DATA", "either --data or --refs"),
         ("label refs.csv --out refs.csv", "would overwrite the reports"),
         ("label refs.csv --out labels.csv --labeler oracle", "Unknown labeler"),

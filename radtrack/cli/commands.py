@@ -85,11 +85,7 @@ def score(
 
     with redirect_stdout(sys.stderr):
         result = pipeline.score_file(
-            user_path(predictions),
-            refs and user_path(refs),
-            scoring,
-            missing == "empty",
-            out and user_path(out),
+            user_path(predictions), refs and user_path(refs), scoring, missing == "empty", out and user_path(out)
         )
         result = result if no_track else pipeline.track(result)
     show_result(result, json)
@@ -124,9 +120,7 @@ def inspect(
 
 
 @app.command()
-def demo(
-    folder: Annotated[Path, typer.Option(help="Where the demo's files go.")] = Path("radtrack-demo"),
-) -> None:
+def demo(folder: Annotated[Path, typer.Option(help="Where the demo's files go.")] = Path("radtrack-demo")) -> None:
     """Train two tiny models on synthetic radiographs and evaluate them through `mlflow run`."""
     from radtrack.cli.display import show_demo
     from radtrack.loading import require_model_packages

@@ -44,11 +44,7 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     elif not is_switch(field) and field.default is not None:
         text += f" Default: {field.default}."
     option = typer.Option(
-        names,
-        help=text,
-        metavar=None if is_switch(field) else metavar,
-        show_default=False,
-        rich_help_panel=panel,
+        names, help=text, metavar=None if is_switch(field) else metavar, show_default=False, rich_help_panel=panel
     )
     annotation: Any = Annotated[bool | None, option] if is_switch(field) else Annotated[str | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -66,13 +66,7 @@ class Annotation:
             if reference is not None
         ]
         return Split(
-            str(self.path),
-            dataset,
-            name,
-            section,
-            ids,
-            studies,
-            training=lambda: self.split("train", dataset, section),
+            str(self.path), dataset, name, section, ids, studies, training=lambda: self.split("train", dataset, section)
         )
 
     def _listed(self, name: str) -> list[Any]:

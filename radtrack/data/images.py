@@ -36,10 +36,7 @@ def locate_images(studies: Sequence[Study], dataset_folder: Path, image_folder: 
         )
     if renamed := [named for named, file in files.items() if file.name != named.name]:
         logger.info(
-            "%d images were found under another extension (%s as %s).",
-            len(renamed),
-            renamed[0],
-            files[renamed[0]].name,
+            "%d images were found under another extension (%s as %s).", len(renamed), renamed[0], files[renamed[0]].name
         )
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(_check, files.values()))
@@ -89,10 +86,7 @@ def _check(path: Path) -> None:
 
 def _find(named: Path, roots: Sequence[Path]) -> Path | None:
     # Some files start each path with a slash although it is relative to the image folder.
-    places = [
-        *([named] if named.is_absolute() else []),
-        *(root / named.relative_to(named.anchor) for root in roots),
-    ]
+    places = [*([named] if named.is_absolute() else []), *(root / named.relative_to(named.anchor) for root in roots)]
     for place in places:
         if place.is_file():
             return place

@@ -9,13 +9,7 @@ from radtrack.errors import InputError, examples, repeated
 from radtrack.records import Study
 from radtrack.text import split_sections
 
-IU_XRAY, MIMIC_CXR, CHEXPERT_PLUS, SYNTHETIC, CUSTOM = (
-    "iu-xray",
-    "mimic-cxr",
-    "chexpert-plus",
-    "synthetic",
-    "custom",
-)
+IU_XRAY, MIMIC_CXR, CHEXPERT_PLUS, SYNTHETIC, CUSTOM = ("iu-xray", "mimic-cxr", "chexpert-plus", "synthetic", "custom")
 _SPELLINGS = {
     **dict.fromkeys(("iu", "iuxray", "openi"), IU_XRAY),
     **dict.fromkeys(("mimic", "mimiccxr", "mimiccxrjpg"), MIMIC_CXR),

@@ -19,22 +19,11 @@ _RECOMPUTED = (
     ".relative_position_index",
     ".inv_freq",
 )
-_VOCABULARY_TENSORS = (
-    "embed_tokens",
-    "word_embeddings",
-    "wte",
-    "lm_head",
-    "backbone.embeddings",
-    "predictions",
-)
+_VOCABULARY_TENSORS = ("embed_tokens", "word_embeddings", "wte", "lm_head", "backbone.embeddings", "predictions")
 
 
 def check_fit(
-    source: str,
-    unused: Collection[str],
-    missing: Collection[str],
-    mismatched: Collection[Mismatch],
-    cause: str,
+    source: str, unused: Collection[str], missing: Collection[str], mismatched: Collection[Mismatch], cause: str
 ) -> None:
     for name, saved, needed in mismatched:
         if any(part in name for part in _VOCABULARY_TENSORS) and saved[0] != needed[0] and saved[1:] == needed[1:]:

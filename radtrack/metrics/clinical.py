@@ -86,10 +86,7 @@ def clinical_metrics(labeler: str, title: str) -> Iterator[Metric]:
         scope = suffix.replace("_", "-")
         for average in ("micro", "macro", "example"):
             for number, rate in enumerate(RATES):
-                key, name = (
-                    f"{labeler}_{rate.key}_{average}{suffix}",
-                    f"{title} {rate.name} ({average}{scope})",
-                )
+                key, name = (f"{labeler}_{rate.key}_{average}{suffix}", f"{title} {rate.name} ({average}{scope})")
                 if average == "example":
                     score = mean_of(_COUNTS + subset * len(RATES) + number)
                     positives = partial(_pooled_positives, rate, findings)
@@ -106,11 +103,7 @@ def _count_metric(key: str, name: str, family: str, rate: Rate, findings: Sequen
     pseudo_count = _MACRO_PSEUDO_COUNT if macro else _PSEUDO_COUNT / len(findings)
     worst, best = np.zeros((2, _ROW_WIDTH))
     tp, fp, fn = finding_counts(np.arange(_ROW_WIDTH, dtype=float), findings).astype(int)
-    best[tp], worst[fp], worst[fn] = (
-        pseudo_count,
-        pseudo_count * rate.fp_weight,
-        pseudo_count * rate.fn_weight,
-    )
+    best[tp], worst[fp], worst[fn] = (pseudo_count, pseudo_count * rate.fp_weight, pseudo_count * rate.fn_weight)
     score, positives = (_macro, _fewest_positives) if macro else (_pooled, _pooled_positives)
     return Metric(
         key,

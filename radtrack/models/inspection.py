@@ -89,12 +89,7 @@ def _of_source(source: Source, trust_remote_code: bool) -> Facts:
             "needs": [f"its base model (--base): {base}"],
         }
     config = load_config(source, trust_remote_code)
-    facts = {
-        "writes_reports": True,
-        "family": config.model_type,
-        "fingerprint": source.fingerprint(),
-        "needs": [],
-    }
+    facts = {"writes_reports": True, "family": config.model_type, "fingerprint": source.fingerprint(), "needs": []}
     try:
         auto_class_for(config, source)
     except InputError as error:

@@ -48,16 +48,7 @@ def _draw_panel(axes: Axes, estimates: Sequence[Estimate]) -> None:
         colour = _INK if estimate.reliable else _FAINT
         axes.plot([estimate.low, estimate.high], [row, row], color=colour, marker="|", clip_on=False)
         face = colour if estimate.reliable else "white"
-        axes.plot(
-            estimate.value,
-            row,
-            "o",
-            color=colour,
-            markerfacecolor=face,
-            markersize=5,
-            clip_on=False,
-            zorder=3,
-        )
+        axes.plot(estimate.value, row, "o", color=colour, markerfacecolor=face, markersize=5, clip_on=False, zorder=3)
         label = f"{estimate.value:.3f}  {interval(estimate)}"
         axes.text(1.02, row, label, transform=axes.get_yaxis_transform(), va="center", size=9)
     ends = [end for e in estimates for end in (e.value, e.low, e.high) if math.isfinite(end)]
@@ -78,15 +69,7 @@ def _finding_heatmap(result: Result, labeler: str) -> Figure:
     for row, column in np.ndindex(len(FINDINGS), len(RATES)):
         cell = cells[row][column]
         colour = "white" if cell.value > 0.6 else "black"
-        axes.text(
-            column,
-            row,
-            f"{cell.value:.2f}  {interval(cell, 2)}",
-            ha="center",
-            va="center",
-            size=9,
-            color=colour,
-        )
+        axes.text(column, row, f"{cell.value:.2f}  {interval(cell, 2)}", ha="center", va="center", size=9, color=colour)
     labels = [f"{name} ({tp[row] + fn[row]:.0f} / {tp[row] + fp[row]:.0f})" for row, name in enumerate(FINDINGS)]
     axes.set_yticks(range(len(FINDINGS)), labels)
     axes.set_xticks(range(len(RATES)), [rate.name.capitalize() for rate in RATES])

@@ -54,18 +54,7 @@ def _starts(java: str) -> bool:
 
 @cache
 def _jar() -> subprocess.Popen[bytes]:
-    command = [
-        find_java() or "java",
-        *_JAVA_OPTIONS,
-        "-jar",
-        "meteor-1.5.jar",
-        "-",
-        "-",
-        "-stdio",
-        "-l",
-        "en",
-        "-norm",
-    ]
+    command = [find_java() or "java", *_JAVA_OPTIONS, "-jar", "meteor-1.5.jar", "-", "-", "-stdio", "-l", "en", "-norm"]
     process = subprocess.Popen(
         command,
         cwd=str(files("pycocoevalcap") / "meteor"),

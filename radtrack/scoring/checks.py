@@ -41,8 +41,7 @@ def data_warnings(task: Task) -> Iterator[Notice]:
     with_reference = {study.id for study in split.studies}
     if left_out := [study_id for study_id in split.ids if study_id not in with_reference]:
         yield Notice(
-            "no_reference",
-            f"{len(left_out)} studies have no reference and are left out ({examples(left_out)}).",
+            "no_reference", f"{len(left_out)} studies have no reference and are left out ({examples(left_out)})."
         )
     if empty := [study.id for study in task.studies if not has_words(study.reference)]:
         yield Notice("empty_references", f"{len(empty)} references have no words ({examples(empty)}); they are scored.")
@@ -71,8 +70,7 @@ def prediction_warnings(task: Task, predictions: Sequence[str], prepared: Sequen
             yield Notice(code, f"{hits} of {scored} predictions hold {problem}, which lowers their language scores.")
     if list(predictions) == references or list(prepared) == list(task.references[:scored]):
         yield Notice(
-            "identical",
-            "Every prediction equals its reference. Check that the right file and column were read.",
+            "identical", "Every prediction equals its reference. Check that the right file and column were read."
         )
 
 

@@ -61,12 +61,7 @@ def plan(split: Split, options: ScoringOptions) -> Task:
     cut = reference_cut(options, split, protocol, prepare)
     whole = [prepare(study.reference) for study in split.studies]
     references = [cut.apply(reference) for reference in whole]
-    resolved = {
-        "bench": benchmark.name,
-        "dataset": split.dataset,
-        "section": split.section,
-        "text_prep": text_prep,
-    }
+    resolved = {"bench": benchmark.name, "dataset": split.dataset, "section": split.section, "text_prep": text_prep}
     return Task(
         _signature(benchmark, split, studies),
         options.model_copy(update=resolved),

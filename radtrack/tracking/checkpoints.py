@@ -29,7 +29,7 @@ def _checkpoint_in(path: Path) -> Path:
     """MLflow's model formats keep the weights some folders down."""
     if path.is_file() or is_model_folder(path):
         return path
-    inside = [each for each in path.rglob("*") if each.suffix in (".pth", ".pt")]
+    inside = [each for each in path.rglob("*") if each.suffix in (".pth", ".pt") and not is_model_folder(each.parent)]
     inside = inside or [each for each in path.rglob("*") if is_model_folder(each)]
     return inside[0] if len(inside) == 1 else path
 
@@ -64,10 +64,7 @@ def source_note(parameters: Parameters) -> list[str]:
     """Markdown that links a run's description to the checkpoint's page."""
     if name := parameters.get("checkpoint.model_name"):
         version = parameters["checkpoint.model_version"]
-        return [
-            f"Checkpoint: [{name}, version {version}](#/models/{quote(str(name))}/versions/{version})",
-            "",
-        ]
+        return [f"Checkpoint: [{name}, version {version}](#/models/{quote(str(name))}/versions/{version})", ""]
     if experiment := parameters.get("checkpoint.source_experiment"):
         run = parameters["checkpoint.source_run"]
         return [f"Checkpoint: [from run {run}](#/experiments/{experiment}/runs/{run})", ""]

@@ -91,10 +91,7 @@ def _log(client: MlflowClient, run: Run, result: Result, parameters: Parameters,
     link_checkpoint(client, run_id, result.parameters)
     tables = json.loads(run.data.tags.get(MLFLOW_LOGGED_ARTIFACTS, "[]"))
     table = {"path": folder + _TABLE, "type": "table"}
-    tags = {
-        **_tags(result),
-        MLFLOW_LOGGED_ARTIFACTS: json.dumps(tables if table in tables else [*tables, table]),
-    }
+    tags = {**_tags(result), MLFLOW_LOGGED_ARTIFACTS: json.dumps(tables if table in tables else [*tables, table])}
     client.log_batch(
         run_id,
         metrics=[Metric(key, value, now, step or 0) for key, value in _metrics(result) if math.isfinite(value)],

@@ -17,13 +17,7 @@ GPU_BLOCK_VALUES = 2**24
 
 
 def selective_scan(
-    inputs: Tensor,
-    raw_steps: Tensor,
-    step_bias: Tensor,
-    rates: Tensor,
-    write: Tensor,
-    read: Tensor,
-    skip: Tensor,
+    inputs: Tensor, raw_steps: Tensor, step_bias: Tensor, rates: Tensor, write: Tensor, read: Tensor, skip: Tensor
 ) -> Tensor:
     """Run `h = exp(Δ·A)·h + Δ·u·B` and `y = h·C + D·u` from `h = 0`, with `Δ = softplus(raw_steps + bias)`.
 
@@ -80,13 +74,7 @@ def _scan_with_kernel(
 
 
 def _scan_in_torch(
-    inputs: Tensor,
-    raw_steps: Tensor,
-    step_bias: Tensor,
-    rates: Tensor,
-    write: Tensor,
-    read: Tensor,
-    skip: Tensor,
+    inputs: Tensor, raw_steps: Tensor, step_bias: Tensor, rates: Tensor, write: Tensor, read: Tensor, skip: Tensor
 ) -> Tensor:
     steps = softplus(raw_steps + step_bias[:, None, None])
     # Width stays the innermost axis, so that every operation on the state runs over long contiguous rows.

@@ -18,10 +18,7 @@ from radtrack.records import Study
 
 _IMAGE = "<ImageHere>"
 # The spelling and the trailing spaces are what the models were trained with.
-_CAPTIONS = {
-    "negative": f"Note: <Img>{_IMAGE}</Img> normal. ",
-    "positive": f"Note: <Img>{_IMAGE}</Img> with desease. ",
-}
+_CAPTIONS = {"negative": f"Note: <Img>{_IMAGE}</Img> normal. ", "positive": f"Note: <Img>{_IMAGE}</Img> with desease. "}
 _DRAWN = 30
 _IMPLEMENTED = {
     "context_retrieval_mode": "keyword",

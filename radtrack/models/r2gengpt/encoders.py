@@ -119,10 +119,7 @@ def load_encoder(checkpoint: Checkpoint, options: ModelOptions) -> Encoder:
     return replace(
         encoder,
         module=apply_adapter(encoder.module, adapter),
-        details={
-            **encoder.details,
-            **{f"encoder_{name}": value for name, value in adapter.details().items()},
-        },
+        details={**encoder.details, **{f"encoder_{name}": value for name, value in adapter.details().items()}},
         warnings=encoder.warnings + adapter.warnings(),
     )
 

@@ -9,14 +9,7 @@ from radtrack.loading.devices import choose_device, choose_dtype
 from radtrack.loading.strict import below, count_parameters, load_tensors
 from radtrack.models.base import Description, TrainingSampler, choose_views, refuse_other_options
 from radtrack.models.decoding import resolve_decoding, run_settings, stored_decoding
-from radtrack.models.r2gengpt.checkpoint import (
-    NORM,
-    PROJECTOR,
-    R2GENCSR,
-    R2GENGPT,
-    Checkpoint,
-    read_checkpoint,
-)
+from radtrack.models.r2gengpt.checkpoint import NORM, PROJECTOR, R2GENCSR, R2GENGPT, Checkpoint, read_checkpoint
 from radtrack.models.r2gengpt.context import context_embeddings, context_studies
 from radtrack.models.r2gengpt.encoders import holds_whole_encoder, load_encoder, needs_base_encoder, uses_partial_lora
 from radtrack.models.r2gengpt.generator import PipelineGenerator
@@ -85,10 +78,7 @@ def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) 
         fingerprint=digest([sha256, encoder.base_fingerprint, llm.fingerprint, context_images]),
         views=choose_views(options, [*views, "frontal"], family),
         prompt=options.prompt or config.get("instruction") or INSTRUCTION,
-        settings={
-            **run_settings(decoding, llm.model),
-            "partial_lora": details.pop("partial_lora", None),
-        },
+        settings={**run_settings(decoding, llm.model), "partial_lora": details.pop("partial_lora", None)},
         details={
             **details,
             "sha256": sha256,

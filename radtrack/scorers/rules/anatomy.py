@@ -86,10 +86,7 @@ _SIZES = {
 OBSERVATIONS: dict[Part, tuple[str, dict[Quality, Status]]] = {
     Part.HEART: ("Cardiomegaly", _SIZES),
     Part.MEDIASTINUM: ("Enlarged Cardiomediastinum", _SIZES),
-    Part.INTERSTITIUM: (
-        "Lung Opacity",
-        {Quality.ENLARGED: Status.POSITIVE, Quality.THICKENED: Status.POSITIVE},
-    ),
+    Part.INTERSTITIUM: ("Lung Opacity", {Quality.ENLARGED: Status.POSITIVE, Quality.THICKENED: Status.POSITIVE}),
     Part.VESSELS: ("Edema", {Quality.CONGESTED: Status.UNCERTAIN}),
     Part.PLEURA: ("Pleural Other", {Quality.THICKENED: Status.POSITIVE}),
 }

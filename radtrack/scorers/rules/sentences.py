@@ -3,17 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from radtrack.scorers.rules.terms import (
-    NOUNS,
-    PREPOSITIONS,
-    THINGS,
-    UNKNOWN,
-    VERBS,
-    Role,
-    Term,
-    role_at,
-    skip,
-)
+from radtrack.scorers.rules.terms import NOUNS, PREPOSITIONS, THINGS, UNKNOWN, VERBS, Role, Term, role_at, skip
 
 _SECTION_STARTS = frozenset({Role.HISTORY_HEADING, Role.BODY_HEADING, Role.IMPRESSION_HEADING, Role.PARAGRAPH})
 _BOUNDARIES = _SECTION_STARTS | {Role.STOP, Role.COLON, Role.LINE_BREAK}

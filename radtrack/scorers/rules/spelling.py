@@ -2,13 +2,7 @@
 
 import unicodedata
 
-_BRITISH = (
-    ("oedem", "edem"),
-    ("haem", "hem"),
-    ("oesoph", "esoph"),
-    ("tumour", "tumor"),
-    ("alised", "alized"),
-)
+_BRITISH = (("oedem", "edem"), ("haem", "hem"), ("oesoph", "esoph"), ("tumour", "tumor"), ("alised", "alized"))
 _IRREGULAR = {
     "apices": "apex",
     "atelectases": "atelectasis",
