@@ -35,6 +35,7 @@ class Split:
     reports: list[str]
     chexbert: Table
     chexpert: Table
+    no_finding: NDArray[np.bool_]  # by CheXbert
     is_unseen: NDArray[np.bool_]  # the text is not that of a training report
 
 
@@ -49,15 +50,16 @@ def load(folder: Path, split: str) -> Split:
         reports,
         read_labels(folder / "labels" / "iu_chexbert.csv", "id", ids),
         read_labels(folder / "labels" / "iu_chexpert.csv", "ids", uids),
+        read_labels(folder / "labels" / "iu_chexbert.csv", "id", ids, ["No Finding"])[:, 0] == 1,
         np.array([prepare(report) not in seen for report in reports]),
     )
 
 
-def read_labels(path: Path, key: str, ids: Sequence[str]) -> Table:
+def read_labels(path: Path, key: str, ids: Sequence[str], names: Sequence[str] = SCORED) -> Table:
     with path.open(encoding="utf-8", newline="") as file:
         rows = {row[key]: row for row in csv.DictReader(file)}
-    missing = dict.fromkeys(SCORED, MISSING)
-    return np.array([[int(float(rows.get(id_, missing)[name] or BLANK)) for name in SCORED] for id_ in ids])
+    missing = dict.fromkeys(names, MISSING)
+    return np.array([[int(float(rows.get(id_, missing)[name] or BLANK)) for name in names] for id_ in ids])
 
 
 def label(reports: Sequence[str]) -> Table:
@@ -106,6 +108,8 @@ def print_findings(split: Split, rules: Table) -> None:
             for positives in POLICIES.values()
         ]
         print(f"  {finding:27} {np.isin(truth, POLICIES['U=pos']).sum():4}", *scores)
+    ours = np.array(["No Finding" in labels for labels in RuleLabeler().label(split.reports)])
+    print(f"  No Finding, on all studies: {split.no_finding.sum()}, F1 of rules {f1(split.no_finding, ours, [1]):.2f}")
 
 
 def print_preparation(split: Split, rules: Table) -> None:

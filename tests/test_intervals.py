@@ -80,3 +80,8 @@ def test_coverage_in_2000_samples():
         assert 0.93 <= covered[key] <= 0.97, key
     assert covered["rules_f1_macro (plain percentile)"] < 0.9
     assert covered["rules_f1_macro"] >= 0.93
+
+
+def test_an_example_score_without_hits_is_not_passed_off_as_certain():
+    estimate = radtrack.score(["Clear lungs."] * 40, ["Edema."] * 40, metrics="rules_f1_example")["rules_f1_example"]
+    assert (estimate.high, estimate.reliable) == (0, False)

@@ -57,12 +57,25 @@ def test_report_without_words_has_no_label(report):
     assert label(report) == {}
 
 
-@pytest.mark.parametrize("report", ["Clear lungs.", "No effusion.", "Right PICC in place.", "Scoliosis."])
+@pytest.mark.parametrize(
+    "report",
+    [
+        "Clear lungs.",
+        "No effusion.",
+        "Right PICC in place.",
+        "No hernia or emphysema.",
+        "Aorta is not tortuous.",
+        "History of COPD.",
+    ],
+)
 def test_no_finding_without_pathology(report):
     assert label(report)["No Finding"] == Label(Status.POSITIVE)
 
 
-@pytest.mark.parametrize("report", ["Effusion.", "Possible pneumonia.", "Heart size is stable."])
+@pytest.mark.parametrize(
+    "report",
+    ["Effusion.", "Possible pneumonia.", "Heart size is stable.", "Scoliosis.", "No edema. Possible hiatal hernia."],
+)
 def test_no_finding_is_blank_with_pathology(report):
     assert "No Finding" not in label(report)
 

@@ -56,3 +56,10 @@ def test_sample_of_the_chexpert_labeler(shared_data):
     rows = read_rows(shared_data / "labels" / "chexpert-labeler" / "labeled_reports.csv")
     assert len(rows) == 4
     assert by_rules([row["Reports"] for row in rows]) == [published(row) for row in rows]
+
+
+def test_no_finding_agrees_with_chexbert_on_validation(shared_data, annotation):
+    chexbert = {row["id"]: published(row) for row in read_rows(shared_data / "labels" / "iu_chexbert.csv")}
+    truth = [bool(chexbert[study["id"]].get("No Finding")) for study in annotation["val"]]
+    predicted = ["No Finding" in row for row in by_rules([study["report"] for study in annotation["val"]])]
+    assert f1_score(truth, predicted) >= 0.9

@@ -89,7 +89,7 @@ def clinical_metrics(labeler: str, title: str) -> Iterator[Metric]:
                 key, name = (f"{labeler}_{rate.key}_{average}{suffix}", f"{title} {rate.name} ({average}{scope})")
                 if average == "example":
                     score = mean_of(_COUNTS + subset * len(RATES) + number)
-                    positives = partial(_pooled_positives, rate, findings)
+                    positives = partial(_hits, findings)  # only studies with a hit score above 0
                     yield Metric(key, name, labeler, score, per_study=rate.key == "f1", positives=positives)
                 else:
                     yield _count_metric(key, name, labeler, rate, findings, macro=average == "macro")
@@ -125,6 +125,10 @@ def _macro(rate: Rate, findings: Sequence[int], totals: Array) -> Array:
 
 def _pooled_positives(rate: Rate, findings: Sequence[int], totals: Array) -> Array:
     return rate.positives(finding_counts(totals, findings).sum(axis=-1))
+
+
+def _hits(findings: Sequence[int], totals: Array) -> Array:
+    return np.asarray(finding_counts(totals, findings)[0].sum(axis=-1))
 
 
 def _fewest_positives(rate: Rate, findings: Sequence[int], totals: Array) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from radtrack.scorers.labels import FINDINGS, Label, Labels, Status
 from radtrack.scorers.rules.alternatives import apply_alternatives
 from radtrack.scorers.rules.mentions import Mention
+from radtrack.scorers.rules.other_abnormalities import OTHER_ABNORMALITY, with_other_abnormalities
 from radtrack.scorers.rules.scope_backward import apply_backward_cues
 from radtrack.scorers.rules.scope_forward import apply_forward_cues
 from radtrack.scorers.rules.sentences import report_sentences
@@ -30,7 +31,8 @@ class RuleLabeler:
 
 def _label_report(report: str) -> Labels:
     best: dict[str, tuple[int, Label]] = {}
-    for sentence in report_sentences(find_terms(report)):
+    sentences = list(report_sentences(find_terms(report)))
+    for sentence in sentences:
         for mention in _read_sentence(sentence):
             if mention.status is None:
                 continue
@@ -39,9 +41,18 @@ def _label_report(report: str) -> Labels:
                 best[mention.finding] = rank, Label(mention.status, (mention.start, mention.end))
     labels = {finding: best[finding][1] for finding in FINDINGS if finding in best}
     present = {finding for finding, label in labels.items() if label.status is not Status.NEGATIVE}
-    if present <= {"Support Devices"} and has_words(report):
+    if present <= {"Support Devices"} and has_words(report) and not _has_other_abnormality(sentences, report):
         labels["No Finding"] = Label(Status.POSITIVE)
     return labels
+
+
+def _has_other_abnormality(sentences: list[list[Term]], report: str) -> bool:
+    marked = filter(None, (with_other_abnormalities(sentence, report) for sentence in sentences))
+    return any(
+        mention.finding == OTHER_ABNORMALITY and mention.status in (Status.POSITIVE, Status.UNCERTAIN)
+        for sentence in marked
+        for mention in _read_sentence(sentence)
+    )
 
 
 def _read_sentence(sentence: list[Term]) -> list[Mention]:
