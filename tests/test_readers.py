@@ -61,7 +61,7 @@ def test_every_format_gives_the_same_reports(name, content):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("res.csv", 'no edema; stable .\n""\n"a, b ."\n'), ("lines.txt", "no edema; stable .\n\na, b .\n\n")],
+    [("res.csv", 'no edema; stable .\n""\n"a, b ."\n'), ("lines.txt", "no edema; stable .\n\na, b .\n\n  \n")],
 )
 def test_files_without_ids_keep_their_order_and_their_empty_reports(name, content):
     reports = read(name, content)

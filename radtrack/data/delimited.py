@@ -52,8 +52,9 @@ def read_delimited(path: Path, wanted: Collection[str]) -> list[tuple[int, dict[
 
 def read_lines(path: Path) -> list[str]:
     """A blank line is an empty report, except at the end of the file."""
-    text = read_text(path).rstrip("\n")
-    lines = text.split("\n") if text else []
+    lines = read_text(path).split("\n")
+    while lines and not lines[-1].strip():
+        lines.pop()
     if _has_heading_or_columns(lines):
         raise InputError(f"{path}: it seems to have a heading or columns. Keep one report a line, or save it as CSV.")
     return lines
