@@ -61,4 +61,6 @@ def serve(store: str | None, port: int) -> None:
     runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()], max_results=1)
     logger.info("See the runs: %s", runs_page(runs[0].info.experiment_id if runs else "0", f"http://{HOST}:{port}"))
     options = ["--backend-store-uri", store, "--host", HOST, "--port", str(port), "--workers", "1"]
+    # Otherwise it starts eight more processes, for GenAI jobs.
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])
