@@ -9,11 +9,13 @@ import time
 from pathlib import Path
 from urllib.request import urlopen
 
+import huggingface_hub
 import mlflow
 import pytest
 from tiny_models import evaluate
 
 import radtrack
+from radtrack.loading.sources import find_source
 
 pytestmark = pytest.mark.slow
 
@@ -119,3 +121,11 @@ def test_the_training_examples_write_checkpoints_that_load(shared_data, script, 
 def test_the_plug_in_example_writes_reports(shared_data):
     result = evaluate(f"python:{ROOT / 'examples/plugin.py'}:load", shared_data, limit=1, max_new_tokens=5)
     assert result.samples["prediction"][0].strip()
+
+
+def test_a_hub_models_files_are_known_before_they_are_cached(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    source = find_source(SMOLVLM)
+    assert [file.name for file in source.folder.iterdir()] == ["config.json"]
+    assert source.has("preprocessor_config.json")
+    assert not source.has("adapter_config.json")

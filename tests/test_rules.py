@@ -74,7 +74,15 @@ def test_no_finding_without_pathology(report):
 
 @pytest.mark.parametrize(
     "report",
-    ["Effusion.", "Possible pneumonia.", "Heart size is stable.", "Scoliosis.", "No edema. Possible hiatal hernia."],
+    [
+        "Effusion.",
+        "Possible pneumonia.",
+        "Heart size is stable.",
+        "Scoliosis.",
+        "Small pericardial effusion.",
+        "Basal haziness.",
+        "No edema. Possible hiatal hernia.",
+    ],
 )
 def test_no_finding_is_blank_with_pathology(report):
     assert "No Finding" not in label(report)

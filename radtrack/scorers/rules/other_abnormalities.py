@@ -10,7 +10,7 @@ OTHER_ABNORMALITY = "Other abnormality"
 _STEMS = """
     emphysem copd bulla bullous hyperinflat hyperexpan bronchiect granulom tubercul sarcoid aspiration cavit
     adenopath lymphadenopath calcif atheroscler tortuo ectatic ectasia unfold aneurysm
-    hernia eventrat elevat pneumoperiton pneumomediast
+    hazi hazy blunt pericardial hernia eventrat elevat pneumoperiton pneumomediast
     degenerat arthrit osteoarthr osteophyt osteopen osteopor demineral deformit dislocat
     scolio dextroscolio levoscolio kyphos kyphotic kyphoscolio pectus"""
 _WORD = re.compile(rf"\b(?:{'|'.join(_STEMS.split())})", re.IGNORECASE)
