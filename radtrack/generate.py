@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 
@@ -45,7 +45,7 @@ def generate(generator: Generator, cases: Sequence[Case], file: Path, batch_size
         bar = progress.add_task("Generating", total=len(cases), completed=resumed)
         for start in range(0, len(pending), batch_size):
             # Fresh copies, so that the images that a case keeps are freed with its batch.
-            batch = [Case(c.id, c.image_paths, c.prompt, c.context) for c in pending[start : start + batch_size]]
+            batch = [replace(case) for case in pending[start : start + batch_size]]
             # The seed follows the studies, so a resumed run samples what an undisturbed one would.
             batch_seed = int(digest([seed, batch[0].id]), 16) % 2**31
             written = _checked(generator.generate(batch, batch_seed), batch)

@@ -100,7 +100,7 @@ def _study(study_id: str, reference: str, record: Record, place: str) -> Study:
         raise InputError(f"{place}: image_path must be a list of file names.")
     paths = [path.replace("\\", "/") for path in paths]
     views = [str(view).lower() for view in _as_list(record.get("views"))]
-    frontal = [index for index, view in enumerate(views) if view in ("frontal", "pa", "ap")]
+    frontal = [index for index, view in enumerate(views) if view in fields.FRONTAL_VIEWS]
     return Study(
         study_id,
         reference,

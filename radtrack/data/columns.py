@@ -46,11 +46,9 @@ def text_columns(records: Records, side: Side, section: str | None, source: str)
     present = _columns(records)
     if own := _first(side.own, present):
         return [own]
-    chosen = _section_columns(section or "findings", present) or [
-        name for name in [_first(_WHOLE_REPORTS, present)] if name
-    ]
-    if not chosen and section is None:
-        chosen = [name for name in [_first((*_SECTIONS["impression"], *side.other), present)] if name]
+    fallbacks = _WHOLE_REPORTS if section else (*_WHOLE_REPORTS, *_SECTIONS["impression"], *side.other)
+    whole = _first(fallbacks, present)
+    chosen = _section_columns(section or "findings", present) or ([whole] if whole else [])
     if not chosen:
         found = examples(without_text(present), most=8)
         raise InputError(

@@ -13,6 +13,7 @@ import pandas as pd
 from radtrack.errors import InputError
 
 CONTEXT = ("indication", "comparison", "age", "sex")
+FRONTAL_VIEWS = ("frontal", "pa", "ap")
 PATIENT = ("patient_id", "subject_id", "patient")
 
 

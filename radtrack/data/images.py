@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from radtrack.data.delimited import read_delimited
+from radtrack.data.fields import FRONTAL_VIEWS
 from radtrack.errors import InputError, examples, first_line
 from radtrack.records import Study
 
@@ -105,7 +106,7 @@ def _frontal_images(views_file: Path) -> set[Path]:
     if not views_file.is_file():
         return set()
     rows = [row for _, row in read_delimited(views_file, ["path"])]
-    frontal = (row for row in rows if row.get("projection", "").strip().lower() in ("frontal", "pa", "ap"))
+    frontal = (row for row in rows if row.get("projection", "").strip().lower() in FRONTAL_VIEWS)
     return {Path(row["path"].strip()).with_suffix("") for row in frontal if row["path"].strip()}
 
 

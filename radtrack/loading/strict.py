@@ -84,5 +84,5 @@ def without_wrappers(tensors: Tensors) -> dict[str, Tensor]:
     return plain
 
 
-def count_parameters(*modules: nn.Module) -> int:
-    return sum(parameter.numel() for module in modules for parameter in module.parameters())
+def count_parameters(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())

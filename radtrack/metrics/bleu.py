@@ -16,7 +16,7 @@ _ORDERS = range(1, MAX_ORDER + 1)
 def measure_corpus_bleu(pairs: Pairs) -> Measurement:
     """Columns: clipped matches for n = 1..4, the prediction's n-grams for n = 1..4, the reference's length."""
     counts = pairs.ngrams
-    matches = [order.predictions.minimum(order.references).sum(axis=1) for order in counts.orders]
+    matches = [order.clipped.sum(axis=1) for order in counts.orders]
     candidates = [np.maximum(counts.prediction_lengths - n + 1, 0) for n in _ORDERS]
     rows = np.column_stack([*matches, *candidates, counts.reference_lengths])
     return Measurement(rows, f"{pairs.preparation}|variant:coco-corpus")

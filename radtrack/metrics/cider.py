@@ -16,7 +16,7 @@ def measure_cider(pairs: Pairs) -> Measurement:
     for order in counts.orders:
         squared_idf = (np.log(len(corpus)) - np.log(np.maximum(order.document_frequency, 1))) ** 2
         predicted, expected = order.predictions, order.references
-        overlap = predicted.minimum(expected).multiply(expected) @ squared_idf
+        overlap = order.clipped.multiply(expected) @ squared_idf
         norms = np.sqrt((predicted.power(2) @ squared_idf) * (expected.power(2) @ squared_idf))
         similarities.append(ratio(overlap, norms))
     # The reference code measures length in bigrams.

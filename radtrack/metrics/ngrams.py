@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -20,6 +21,11 @@ class Order:
     predictions: csr_array
     references: csr_array
     document_frequency: Array  # over all of the split's references
+
+    @cached_property
+    def clipped(self) -> csr_array:
+        """The prediction's counts, up to the reference's."""
+        return self.predictions.minimum(self.references)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from radtrack.errors import InputError
 from radtrack.loading.pretrained import loading
-from radtrack.loading.sources import Source, locate_stored
+from radtrack.loading.sources import Source, find_source, locate_stored
 from radtrack.loading.strict import Tensors, check_finite, check_fit, without_wrappers
 from radtrack.records import Notice, Parameters
 
@@ -76,12 +76,21 @@ def read_adapter(source: Source) -> Adapter:
     return Adapter(source.name, config, tensors)
 
 
-def base_of(adapter: Adapter, source: Source, flag: str) -> str:
+def base_of(adapter: Adapter, source: Source) -> str:
     if adapter.config.revision not in (None, "main"):
         raise InputError(
-            f"{source.name}: it needs revision {adapter.config.revision} of its base. Download it and pass {flag}."
+            f"{source.name}: it needs revision {adapter.config.revision} of its base. Download it and pass --base."
         )
-    return locate_stored(adapter.config.base_model_name_or_path or "", source.folder, flag)
+    return locate_stored(adapter.config.base_model_name_or_path or "", source.folder, "--base")
+
+
+def find_base(source: Source, adapter: Adapter | None, chosen: str | None) -> Source:
+    """The plain model: `source` itself, or the one under its adapter."""
+    return find_source(chosen or base_of(adapter, source)) if adapter else source
+
+
+def layer_name(model: Any, layer: Any) -> str:
+    return str(next(name for name, candidate in model.named_modules() if candidate is layer))
 
 
 def current_names(model: Any, tensors: Tensors) -> dict[str, torch.Tensor]:
@@ -179,11 +188,11 @@ def _resize_to_saved_embeddings(model: Any, adapter: Adapter) -> None:
     """Training that adds tokens saves the whole enlarged table with the adapter, but not the enlarged base."""
     decoder = model.decoder if model.config.model_type == "vision-encoder-decoder" else model
     table = decoder.get_input_embeddings()
-    name = PEFT_PREFIX + next(name for name, layer in model.named_modules() if layer is table)
+    name = PEFT_PREFIX + layer_name(model, table)
     saved = adapter.tensors.get(f"{name}.weight", adapter.tensors.get(f"{name}.base_layer.weight"))
     if saved is not None and len(saved) > len(table.weight):
         head = decoder.get_output_embeddings()
-        head_name = PEFT_PREFIX + next(name for name, layer in model.named_modules() if layer is head)
+        head_name = PEFT_PREFIX + layer_name(model, head)
         # New rows of a head that is neither tied nor saved would be random; loading then fails on the shapes.
         if head.weight is table.weight or any(key.startswith(f"{head_name}.") for key in adapter.tensors):
             decoder.resize_token_embeddings(len(saved), mean_resizing=False)

@@ -24,9 +24,9 @@ from radtrack.loading.pretrained import (
     load_tokenizer,
     loading,
 )
-from radtrack.loading.sources import PROCESSOR_FILES, TOKENIZER_FILES, Source, find_source
+from radtrack.loading.sources import PROCESSOR_FILES, TOKENIZER_FILES, Source
 from radtrack.loading.strict import count_parameters
-from radtrack.models.adapters import apply_adapter, base_of, read_adapter
+from radtrack.models.adapters import apply_adapter, find_base, read_adapter
 from radtrack.models.base import DEFAULT_PROMPT, Description, Generator, choose_views, refuse_other_options
 from radtrack.models.decoding import (
     apply_legacy_settings,
@@ -45,7 +45,7 @@ _OPTIONS = {*Decoding.model_fields, "device", "dtype"}
 
 def load_huggingface(source: Source, options: ModelOptions) -> Generator:
     adapter = read_adapter(source) if source.is_adapter else None
-    base = find_source(options.base or base_of(adapter, source, "--base")) if adapter else source
+    base = find_base(source, adapter, options.base)
     config = load_config(base, options.trust_remote_code)
     auto_class = auto_class_for(config, base)
     encoder_decoder = isinstance(config, VisionEncoderDecoderConfig)
@@ -57,7 +57,9 @@ def load_huggingface(source: Source, options: ModelOptions) -> Generator:
     matched = len(model.state_dict()) + (len(adapter.tensors) if adapter else 0)
     apply_legacy_settings(model.generation_config, read_json(base.folder / "config.json"))
     # An adapter's folder may bring its own tokenizer or processor.
-    tokenizer, processor = (source if source.has(*files) else base for files in (TOKENIZER_FILES, PROCESSOR_FILES))
+    tokenizer, processor = (
+        source if adapter and source.has(*files) else base for files in (TOKENIZER_FILES, PROCESSOR_FILES)
+    )
     if adapter:
         model = apply_adapter(model, adapter, may_add_tokens=tokenizer is source)
     model.to(device)

@@ -15,7 +15,6 @@ from radtrack.models.r2gengpt.checkpoint import (
     ENCODER,
     LANGUAGE_MODEL,
     CannotGenerateError,
-    Checkpoint,
     encoder_architecture,
     read_checkpoint,
 )
@@ -67,9 +66,9 @@ def _saved(part: SavedPart) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "frozen, not saved"
 
 
-def _located(locate: Callable[[Checkpoint], str], checkpoint: Checkpoint) -> str:
+def _located(locate: Callable[..., str], *arguments: object) -> str:
     try:
-        return locate(checkpoint)
+        return locate(*arguments)
     except InputError as error:
         return str(error)
 
@@ -77,10 +76,7 @@ def _located(locate: Callable[[Checkpoint], str], checkpoint: Checkpoint) -> str
 def _of_source(source: Source, trust_remote_code: bool) -> Facts:
     if source.is_adapter:
         adapter = read_adapter(source)
-        try:
-            base = base_of(adapter, source, "--base")
-        except InputError as error:
-            base = str(error)
+        base = _located(base_of, adapter, source)
         warnings = [notice.message for notice in adapter.warnings()] or None
         return {
             "family": "peft",

@@ -61,7 +61,6 @@ def _jar() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,  # a stack trace could quote a report
-        bufsize=-1,
     )
     atexit.register(_stop, process)
     return process

@@ -1,7 +1,5 @@
 """The ways in which papers shorten their references before scoring."""
 
-from dataclasses import dataclass
-
 from radtrack.benchmarks import Protocol
 from radtrack.data.split import Split
 from radtrack.errors import InputError
@@ -11,13 +9,7 @@ from radtrack.options import ScoringOptions
 from radtrack.text import Transform, unchanged, vocabulary_cut
 
 
-@dataclass(frozen=True)
-class Cut:
-    apply: Transform
-    name: str
-
-
-def reference_cut(options: ScoringOptions, split: Split, protocol: Protocol, prepare: Transform) -> Cut:
+def reference_cut(options: ScoringOptions, split: Split, protocol: Protocol, prepare: Transform) -> Transform:
     if options.reference_cut == "r2gen":
         if split.training is None:
             raise InputError(
@@ -25,17 +17,17 @@ def reference_cut(options: ScoringOptions, split: Split, protocol: Protocol, pre
                 "Give the references as --data with the dataset's annotation.json."
             )
         training = (prepare(study.reference) for study in split.training().studies)
-        return Cut(vocabulary_cut(training, protocol.cut_min_count, protocol.cut_words), "r2gen")
+        return vocabulary_cut(training, protocol.cut_min_count, protocol.cut_words)
     if options.reference_cut == "tokenizer":
         if options.tokenizer is None:
             raise InputError("--reference-cut tokenizer needs --tokenizer: the language model's hub id or folder.")
-        return Cut(_token_cut(options.tokenizer, protocol.cut_tokens), "tokenizer")
-    return Cut(unchanged, "none")
+        return _token_cut(options.tokenizer, protocol.cut_tokens)
+    return unchanged
 
 
-def cut_signature(cut: Cut, references: list[str]) -> str:
+def cut_signature(name: str, references: list[str]) -> str:
     """A cut depends on a vocabulary or a tokenizer; the hash of its outcome covers either."""
-    return cut.name if cut.apply is unchanged else f"{cut.name}-{digest(sorted(references))}"
+    return name if name == "none" else f"{name}-{digest(sorted(references))}"
 
 
 def _token_cut(source: str, max_tokens: int) -> Transform:

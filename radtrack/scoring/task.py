@@ -60,7 +60,7 @@ def plan(split: Split, options: ScoringOptions) -> Task:
     prepare = PREPARATIONS[text_prep]
     cut = reference_cut(options, split, protocol, prepare)
     whole = [prepare(study.reference) for study in split.studies]
-    references = [cut.apply(reference) for reference in whole]
+    references = [cut(reference) for reference in whole]
     resolved = {"bench": benchmark.name, "dataset": split.dataset, "section": split.section, "text_prep": text_prep}
     return Task(
         _signature(benchmark, split, studies),
@@ -70,7 +70,7 @@ def plan(split: Split, options: ScoringOptions) -> Task:
         prepare,
         references,
         references_cut=sum(references[row].split() != whole[row].split() for row in range(len(studies))),
-        preparation=f"prep:{text_prep}|cut:{cut_signature(cut, references[: len(studies)])}",
+        preparation=f"prep:{text_prep}|cut:{cut_signature(options.reference_cut, references[: len(studies)])}",
         metrics=metrics,
         measures={family: load_measure(family, options) for family in dict.fromkeys(m.family for m in metrics)},
         skipped=skipped,

@@ -11,7 +11,7 @@ from radtrack.hashing import digest
 from radtrack.loading.pretrained import check_vocabulary, load_config, load_model, load_tokenizer
 from radtrack.loading.sources import TOKENIZER_FILES, Source, find_source, locate_stored
 from radtrack.loading.strict import load_tensors
-from radtrack.models.adapters import Adapter, apply_adapter, base_of, current_names, read_adapter
+from radtrack.models.adapters import Adapter, apply_adapter, current_names, find_base, layer_name, read_adapter
 from radtrack.models.r2gengpt.checkpoint import (
     EMRRG,
     INPUT_EMBEDDINGS,
@@ -70,7 +70,7 @@ def find_llm(checkpoint: Checkpoint, options: ModelOptions) -> LanguageSource:
     adapter = read_adapter(source) if source.is_adapter else None
     if options.base and not adapter:
         raise InputError(f"--base would have no effect, because {name} is no adapter. Use --llm.")
-    base = find_source(options.base or base_of(adapter, source, "--base")) if adapter else source
+    base = find_base(source, adapter, options.base)
     width = getattr(load_config(base, options.trust_remote_code), "hidden_size", None)
     if width != checkpoint.llm_width:
         raise InputError(
@@ -83,12 +83,12 @@ def find_llm(checkpoint: Checkpoint, options: ModelOptions) -> LanguageSource:
 def load_llm(checkpoint: Checkpoint, found: LanguageSource, dtype: str, trust_remote_code: bool) -> LanguageModel:
     saved, name = saved_part(checkpoint, LANGUAGE_MODEL), found.source.name
     warnings = () if saved.adapter or found.adapter else _without_lora(checkpoint)
-    own_tokenizer = found.source.has(*TOKENIZER_FILES)
+    own_tokenizer = found.adapter is not None and found.source.has(*TOKENIZER_FILES)
     tokenizer = load_tokenizer(name if own_tokenizer else found.base.name, trust_remote_code)
     model = load_model(AutoModelForCausalLM, found.base, dtype, trust_remote_code)
     weights = current_names(model, saved.weights)
     if INPUT_EMBEDDINGS in checkpoint.tensors:
-        embeddings = next(key for key, layer in model.named_modules() if layer is model.get_input_embeddings())
+        embeddings = layer_name(model, model.get_input_embeddings())
         weights[f"{embeddings}.weight"] = checkpoint.tensors[INPUT_EMBEDDINGS]
     cause = f"It was probably trained on another language model than {name}; check --llm."
     trained_whole = checkpoint.family == R2GENCSR and checkpoint.config.get("llm_freeze") is False and not saved.adapter
@@ -99,7 +99,7 @@ def load_llm(checkpoint: Checkpoint, found: LanguageSource, dtype: str, trust_re
         raise InputError(f"{checkpoint.path}: it has an adapter of its own, so --llm must name a plain model.")
     adapter = infer_adapter(checkpoint, model, saved.adapter, "llm_alpha") if saved.adapter else found.adapter
     if adapter:
-        model = apply_adapter(model, adapter, may_add_tokens=bool(found.adapter) and own_tokenizer)
+        model = apply_adapter(model, adapter, may_add_tokens=own_tokenizer)
         details |= {f"llm_{key}": value for key, value in adapter.details().items()}
         warnings += adapter.warnings()
     check_vocabulary(tokenizer, len(model.get_input_embeddings().weight), name)
