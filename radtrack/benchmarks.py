@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from radtrack.data.split import CHEXPERT_PLUS, IU_XRAY, MIMIC_CXR
+from radtrack.data.split import CHEXPERT_PLUS, IU_XRAY, MIMIC_CXR, REXGRADIENT
 from radtrack.errors import unknown
 
 
@@ -61,6 +61,22 @@ BENCHMARKS = {
             metrics=("bleu_4", "rouge_l", "meteor", "cider"),
             datasets=_R2GENGPT_DATASETS,
             other_datasets=_R2GENGPT_OTHER,
+        ),
+        Benchmark(
+            "rexrank",
+            version=1,
+            primary="inv_radcliq_v1",
+            metrics=(
+                *("inv_radcliq_v1", "radcliq_v1", "rexrank_bleu_2", "bertscore", "sembscore", "radgraph_combined"),
+                *("ratescore", "green", "inv_fineradscore", "fineradscore"),
+            ),
+            datasets={
+                IU_XRAY: Protocol("rexrank", {"val": 296, "test": 590}, cut_min_count=3, cut_words=59, cut_tokens=60),
+                MIMIC_CXR: Protocol("rexrank", {"test": 2347}),
+                CHEXPERT_PLUS: Protocol("rexrank", {"test": 200}),
+                REXGRADIENT: Protocol("rexrank", {"test": 10000}),
+            },
+            other_datasets=Protocol("rexrank", {}),
         ),
     )
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 from radtrack.data.columns import ANY_REPORT
 from radtrack.data.reports import read_reports
 from radtrack.errors import InputError, examples, repeated
+from radtrack.options import ScoringOptions
 from radtrack.private_files import write_atomically
 from radtrack.reports.labels import label_table
 from radtrack.scorers.labelers import load_labeler
@@ -15,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 def label_file(path: Path, labeler_name: str, out: Path, spans: bool) -> None:
     """Without ids in the file, rows are numbered from 0."""
-    labeler = load_labeler(labeler_name)
+    labeler = load_labeler(labeler_name, ScoringOptions())
     reports = read_reports(path, ANY_REPORT)
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a CSV file.")

@@ -21,7 +21,7 @@ from radtrack.errors import InputError, first_line
 from radtrack.generate import generate
 from radtrack.hashing import digest
 from radtrack.loading import require_model_packages
-from radtrack.models.base import Description
+from radtrack.models.base import Description, Generator, TrainingSampler
 from radtrack.models.load import is_endpoint, load_generator
 from radtrack.models.plugin import ReportWriter, callable_name
 from radtrack.options import ModelOptions, ScoringOptions
@@ -32,10 +32,19 @@ from radtrack.resources import peak_memory
 from radtrack.scoring.score import score_predictions
 from radtrack.scoring.task import Task, check_names, plan
 
+Load = Callable[[str | ReportWriter, ModelOptions, TrainingSampler], Generator]
 
-def run(checkpoint: str | ReportWriter, scoring: ScoringOptions, model: ModelOptions, out: Path | None) -> Result:
+
+def run(
+    checkpoint: str | ReportWriter,
+    scoring: ScoringOptions,
+    model: ModelOptions,
+    out: Path | None,
+    load: Load = load_generator,
+) -> Result:
+    """A caller that runs a checkpoint several times passes a `load` that keeps it in memory."""
     check_names(scoring)
-    split = load_split(scoring.data, scoring.dataset, scoring.split, scoring.section)
+    split = benchmark_split(scoring)
     # The checkpoint's own tokenizer is known only once it is loaded.
     task = None if scoring.reference_cut == "tokenizer" and not scoring.tokenizer else plan(split, scoring)
     check_template(model.prompt, split.studies[: scoring.limit])
@@ -47,7 +56,7 @@ def run(checkpoint: str | ReportWriter, scoring: ScoringOptions, model: ModelOpt
 
     started = perf_counter()
     with local_checkpoint(checkpoint) as (local, origin):
-        generator = load_generator(local, model, training)
+        generator = load(local, model, training)
         described = generator.description
         task = task or plan(split, scoring.model_copy(update={"tokenizer": described.tokenizer}))
         load_seconds = perf_counter() - started
@@ -90,9 +99,13 @@ def score_file(
         return _saved(result, prefixed("predictions", {"file": str(predictions), "column": reports.column}), folder)
 
 
+def benchmark_split(scoring: ScoringOptions) -> Split:
+    return load_split(scoring, prefer_rexrank=scoring.bench.lower() == "rexrank")
+
+
 def reference_split(references: Reports | None, scoring: ScoringOptions) -> Split:
     if references is None:
-        return load_split(scoring.data, scoring.dataset, scoring.split, scoring.section)
+        return benchmark_split(scoring)
     if scoring.data:
         raise InputError("References were given twice. Pass either --data or --refs.")
     return split_from_references(references, scoring.dataset, scoring.split, scoring.section)

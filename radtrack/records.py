@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,11 +16,19 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Parameters = Mapping[str, str | int | float | bool | None]
+# Reads a map only when it is called, so that a split's maps are never in memory together.
+LazyMap = Callable[[], "NDArray[np.float32]"]
+REGIONS = ("heart", "left", "upper_left", "lower_left", "right", "upper_right", "lower_right")  # in FG-CXR's order
 
 
 def prefixed(group: str, parameters: Parameters) -> Parameters:
     """Those that are set, under names that cannot clash with a user's own parameters."""
     return {f"{group}.{name}": value for name, value in parameters.items() if value is not None}
+
+
+def clusters_of(samples: pd.DataFrame) -> list[str]:
+    rows = zip(samples["patient"], samples["id"], strict=True)
+    return [f"patient {patient}" if patient else f"study {study_id}" for patient, study_id in rows]
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,10 @@ class Study:
     image_paths: tuple[Path, ...] = ()
     frontal: int | None = None  # index into image_paths, where the dataset says
     patient: str | None = None
-    context: Mapping[str, str] = field(default_factory=dict, repr=False)
+    context: Mapping[str, str] = field(default_factory=dict, repr=False)  # what a prompt may use
+    metadata: Mapping[str, str] = field(default_factory=dict, repr=False)  # the other columns, for subgroups
+    gaze: LazyMap | None = field(default=None, repr=False)
+    region: str | None = None  # when it is one of a study's FG-CXR regions
 
 
 @dataclass(frozen=True)
@@ -52,9 +63,10 @@ class Signature:
     section: str
     ids: str
     references: str
+    unit: str | None = None  # fgcxr's
 
     def __str__(self) -> str:
-        return "|".join(f"{name}:{value}" for name, value in asdict(self).items())
+        return "|".join(f"{name}:{value}" for name, value in asdict(self).items() if value is not None)
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,11 @@ class Result:
     @property
     def n(self) -> int:
         return len(self.samples)
+
+    @property
+    def clusters(self) -> list[str]:
+        """Per row of `samples`: the rows that share one are resampled and swapped together."""
+        return clusters_of(self.samples)
 
     def __getitem__(self, key: str) -> Estimate:
         if key in self.skipped:

@@ -1,6 +1,6 @@
 """Bootstrap intervals for any score of summed per-study statistics."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +12,27 @@ RESAMPLES = 1000
 _RESAMPLES_AT_ONCE = 50  # keeps the weight matrix small for large splits
 
 
-def resample_totals(statistics: Mapping[str, Array], clusters: Sequence[str], seed: int) -> dict[str, Array]:
-    """Each table's column sums in every resample of whole clusters: (n, k) becomes (RESAMPLES, k).
+def resample_weights(clusters: Sequence[str], seed: int) -> Iterator[Array]:
+    """How often each row occurs in each resample of whole clusters, in blocks of (resamples, n).
 
-    Clusters are drawn in sorted order, so neither the order of the rows nor the choice of tables
-    changes a result.
+    Clusters are drawn in sorted order, so the order of the rows changes no result.
     """
     names, cluster_of_row = np.unique(np.asarray(clusters), return_inverse=True)
     count = len(names)
-    rows = np.hstack(list(statistics.values()))
     random = np.random.default_rng(seed)
-    totals = []
     for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
         draws = random.integers(count, size=(_RESAMPLES_AT_ONCE, count))
         draws += count * np.arange(_RESAMPLES_AT_ONCE)[:, None]
         weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
-        totals.append(weights[:, cluster_of_row] @ rows)
+        yield weights[:, cluster_of_row]
+
+
+def resample_totals(statistics: Mapping[str, Array], clusters: Sequence[str], seed: int) -> dict[str, Array]:
+    """Each table's column sums in every resample: (n, k) becomes (RESAMPLES, k)."""
+    rows = np.hstack(list(statistics.values()))
+    totals = np.vstack([weights @ rows for weights in resample_weights(clusters, seed)])
     ends = np.cumsum([table.shape[1] for table in statistics.values()])
-    return dict(zip(statistics, np.hsplit(np.vstack(totals), ends[:-1]), strict=True))
+    return dict(zip(statistics, np.hsplit(totals, ends[:-1]), strict=True))
 
 
 def percentile_interval(score: Score, resampled: Array) -> tuple[float, float]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 Transform = Callable[[str], str]
 
+_LABEL = r"\b(?i:findings?|impressions?) ?:"
+_LABEL_OR_MISSING_SECTION = re.compile(rf"{_LABEL}(?: None(?=$| {_LABEL}))?")
 _QUOTES_AND_SLASHES = str.maketrans("", "", "\"'/\\")
 _PUNCTUATION = ".,?;*!%^&_+()[]{}"
 # The order matters, and so does the loss of the digit in "T11. ": published scores depend on both.
@@ -46,12 +48,34 @@ def unchanged(text: str) -> str:
     return text
 
 
+def without_section_labels(report: str) -> str:
+    """ReXrank spells a missing section "Impression: None"; that word goes with its label."""
+    return " ".join(_LABEL_OR_MISSING_SECTION.sub(" ", " ".join(report.split())).split())
+
+
+def with_spaced_full_stops(report: str) -> str:
+    return " ".join(report.replace(".", " .").split())
+
+
 PREPARATIONS: dict[str, Transform] = {
     "r2gen-iu": Cleaner(_IU_REPLACEMENTS, _PUNCTUATION + ":<=>@"),
     "r2gen-mimic": Cleaner(_MIMIC_REPLACEMENTS, _PUNCTUATION + ":<=>@"),
     "r2gengpt-mimic": Cleaner((*_MIMIC_REPLACEMENTS, (":", " :")), _PUNCTUATION),
+    "rexrank": without_section_labels,
+    "rexrank-official": unchanged,
+    "fgcxr": with_spaced_full_stops,
     "none": unchanged,
 }
+# These keep a report's meaning, so the clinical scorers read their output too.
+CLINICAL_PREPARATIONS = ("rexrank", "rexrank-official")
+
+
+def reference_preparation(name: str, section: str) -> Transform:
+    """ReXrank's scripts label a single section in the reference, and leave the prediction as it is."""
+    if name != "rexrank-official" or "+" in section:
+        return PREPARATIONS[name]
+    label = f"{section.capitalize()}: "
+    return lambda reference: reference if reference.startswith(label) else label + reference
 
 
 def has_words(text: str) -> bool:

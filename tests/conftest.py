@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ ROOT = Path(__file__).parent.parent
 TEST_DATA = Path(os.environ.get("RADTRACK_TEST_DATA") or ROOT.parent / "shared" / "data").resolve()
 
 
-def _unavailable(reason):
+def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
@@ -27,14 +28,14 @@ def _unavailable(reason):
 def shared_data():
     """The real public data, which its licences keep out of the repository."""
     if not TEST_DATA.is_dir():
-        _unavailable(f"No test data at {TEST_DATA}. Set RADTRACK_TEST_DATA.")
+        unavailable(f"No test data at {TEST_DATA}. Set RADTRACK_TEST_DATA.")
     return TEST_DATA
 
 
 @pytest.fixture(scope="session")
 def java():
     if not find_java():
-        _unavailable("METEOR needs Java.")
+        unavailable("METEOR needs Java.")
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +45,7 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name in ("RADTRACK_DATA", "MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID", "OPENAI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("RADTRACK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'mlflow.db'}")
 
 
@@ -111,3 +113,9 @@ def cli(capsys):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser's path."""
+    return shutil.which("chromium") or shutil.which("chromium-browser") or unavailable("These tests need Chromium.")

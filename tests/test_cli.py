@@ -115,7 +115,7 @@ def test_mlproject_passes_on_each_of_its_parameters():
 
 
 def test_the_manual_lists_every_option():
-    manual = (ROOT / "docs/options.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [
         name for name in (*ScoringOptions.model_fields, *ModelOptions.model_fields) if f"`{flag(name)}" not in manual
     ] == []

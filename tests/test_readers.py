@@ -10,13 +10,18 @@ import pytest
 from PIL import Image
 
 from radtrack import InputError
+from radtrack.data import datasets
 from radtrack.data.columns import PREDICTION, REFERENCE
-from radtrack.data.datasets import load_split
 from radtrack.data.images import load_image, locate_images
 from radtrack.data.reports import read_reports
+from radtrack.options.data import DataOptions
 
 EXPECTED = {"007": "Œdème, mild; stable.\nNo mass.", "b": "None"}
 TABLE = 'id,prediction\n007,"Œdème, mild; stable.\nNo mass."\nb,None\n'
+
+
+def load_split(data, dataset, split, section):
+    return datasets.load_split(DataOptions(data=data, dataset=dataset, split=split, section=section))
 
 
 def read(name, content, columns=PREDICTION):

@@ -20,8 +20,10 @@ _HANDLER = _Stderr()
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 2 for bad input or usage, and 1 for anything else."""
-    from radtrack.cli.commands import app
+    from radtrack.cli.app import app
+    from radtrack.cli.commands import attach_commands
 
+    attach_commands()
     logging.getLogger("radtrack").addHandler(_HANDLER)
     logging.getLogger("radtrack").setLevel(logging.INFO)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

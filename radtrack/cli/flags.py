@@ -18,11 +18,11 @@ def with_options(**panels: type[Options]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
-        declared = [
-            _parameter(name, field, panel)
-            for panel, group in panels.items()
-            for name, field in group.model_fields.items()
-        ]
+        by_name: dict[str, inspect.Parameter] = {}
+        for panel, group in panels.items():
+            for name, field in group.model_fields.items():
+                by_name.setdefault(name, _parameter(name, field, panel))
+        declared = list(by_name.values())
         command.__signature__ = signature.replace(parameters=[*own, *declared])  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *declared]}
         return command
@@ -39,7 +39,7 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     choices = [kind for kind in kinds if isinstance(kind, str)]
     text = (field.description or "") + (f" One of: {', '.join(choices)}." if choices else "")
     names, metavar = flag(name), "N" if int in kinds else "X" if float in kinds else "TEXT"
-    if is_switch(field) and field.default is None:
+    if is_switch(field) and field.default is not False:
         names += "/" + flag(f"no_{name}")
     elif not is_switch(field) and field.default is not None:
         text += f" Default: {field.default}."

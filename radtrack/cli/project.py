@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from radtrack.cli import main
 from radtrack.cli.flags import is_switch
-from radtrack.options import ModelOptions, flag
+from radtrack.options import ModelOptions, ScoringOptions, flag
 
 UNSET = ("", "auto")  # MLproject needs a default for every parameter
-_SWITCHES = {name: field.default for name, field in ModelOptions.model_fields.items() if is_switch(field)} | {
-    "json": False,
-    "no_track": False,
-}
+_POSITIONAL = ("predictions", "spec")
+_FIELDS = ScoringOptions.model_fields | ModelOptions.model_fields
+_SWITCHES = {name: field.default for name, field in _FIELDS.items() if is_switch(field)} | dict.fromkeys(
+    ("json", "no_track", "no_cache"), False
+)
 
 
 def translate(pairs: Sequence[str]) -> Iterator[str]:
@@ -21,12 +22,14 @@ def translate(pairs: Sequence[str]) -> Iterator[str]:
         if name == "workdir":
             # MLflow starts us in the project's folder, but relative paths are meant from the caller's.
             os.chdir(value)
-        elif name == "predictions":
+        elif name in _POSITIONAL:
             yield from [value] if value else []
+        elif name == "runs":
+            yield from filter(None, (run.strip() for run in value.split(",")))
         elif name in _SWITCHES and value.lower() in ("true", "yes", "1"):
             yield flag(name)
         elif name in _SWITCHES and value.lower() in ("false", "no", "0"):
-            yield from [flag(f"no_{name}")] if _SWITCHES[name] is None else []
+            yield from [flag(f"no_{name}")] if _SWITCHES[name] is not False else []
         elif value not in UNSET:
             yield f"{flag(name)}={value}"
 

@@ -6,18 +6,19 @@ from pathlib import Path
 from radtrack.data.annotation import Annotation
 from radtrack.data.split import CUSTOM, Split, dataset_name, known_dataset
 from radtrack.errors import InputError, examples
+from radtrack.options.data import DataOptions
 from radtrack.paths import user_path
 
 
-def load_split(data: Path | None, dataset: str | None, split: str, section: str | None) -> Split:
-    wanted = dataset_name(dataset) if dataset else None
-    annotation = _choose(_location(data), wanted)
+def load_split(options: DataOptions, prefer_rexrank: bool = False) -> Split:
+    wanted = dataset_name(options.dataset) if options.dataset else None
+    annotation = _choose(_location(options.data), wanted)
     detected = annotation.detect_dataset()
     if wanted and detected not in (wanted, CUSTOM):
         raise InputError(
             f"{annotation.path} is {detected}, not {wanted}. Point --data at {wanted}, or leave --dataset out."
         )
-    return annotation.split(split, wanted or detected, section)
+    return annotation.split(options.split, wanted or detected, options.section)
 
 
 def _location(data: Path | None) -> Path:

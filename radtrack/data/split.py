@@ -10,10 +10,13 @@ from radtrack.records import Study
 from radtrack.text import split_sections
 
 IU_XRAY, MIMIC_CXR, CHEXPERT_PLUS, SYNTHETIC, CUSTOM = ("iu-xray", "mimic-cxr", "chexpert-plus", "synthetic", "custom")
+REXGRADIENT, FG_CXR = "rexgradient", "fg-cxr"
 _SPELLINGS = {
     **dict.fromkeys(("iu", "iuxray", "openi"), IU_XRAY),
     **dict.fromkeys(("mimic", "mimiccxr", "mimiccxrjpg"), MIMIC_CXR),
     "chexpertplus": CHEXPERT_PLUS,
+    **dict.fromkeys(("rexgradient", "gradienthealth"), REXGRADIENT),
+    "fgcxr": FG_CXR,
 }
 
 
@@ -27,6 +30,7 @@ class Split:
     studies: Sequence[Study] = field(repr=False)  # those that have a reference
     has_ids: bool = True  # false when `ids` are only row numbers
     training: Callable[[], "Split"] | None = None
+    unit: str | None = None  # fgcxr's: "region" when each of `studies` is one region of a study
 
     def __post_init__(self) -> None:
         if twice := repeated(self.ids):

@@ -13,6 +13,7 @@ from radtrack.data.images import locate_images
 from radtrack.demo.phantoms import write_dataset
 from radtrack.demo.training import train_models
 from radtrack.errors import InputError, RadtrackError
+from radtrack.options.data import DataOptions
 from radtrack.records import Result
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def run_demo(folder: Path) -> dict[str, Result]:
     (folder / _MARKER).touch()
     logger.info("Drawing synthetic radiographs into %s.", data)
     write_dataset(data)
-    studies = locate_images(load_split(data, None, "train", None).studies, data, None)
+    studies = locate_images(load_split(DataOptions(data=data, split="train")).studies, data, None)
     return {name: _evaluate(checkpoint, data) for name, checkpoint in train_models(studies, folder).items()}
 
 

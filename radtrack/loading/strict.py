@@ -13,7 +13,7 @@ Mismatch = tuple[str, Sequence[int], Sequence[int]]  # name, saved shape, needed
 # Constants that older versions of transformers saved and newer ones compute.
 _RECOMPUTED = (
     ".masked_bias",
-    "attn.bias",
+    ".attn.bias",
     "crossattention.bias",
     ".position_ids",
     ".relative_position_index",

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from radtrack.metrics.base import Measurement, Metric, Pairs, mean_of, mean_statistics
+from radtrack.metrics.base import Family, Measurement, Metric, Pairs, mean_of, mean_statistics
 from radtrack.metrics.ngrams import MAX_ORDER
 from radtrack.stats import Array
 
@@ -34,10 +34,11 @@ def _bleu(n: int, totals: Array) -> Array:
     return np.asarray(precisions.prod(axis=-1) ** (1 / n) * np.exp(np.minimum(1 - 1 / length_ratio, 0)))
 
 
-METRICS = (
-    *(Metric(f"bleu_{n}", f"BLEU-{n}", "bleu", partial(_bleu, n)) for n in _ORDERS),
-    *(
-        Metric(f"sentence_bleu_{n}", f"Sentence BLEU-{n}", "sentence_bleu", mean_of(n - 1), per_study=True)
-        for n in _ORDERS
-    ),
+_CORPUS = [Metric(f"bleu_{n}", f"BLEU-{n}", "bleu", partial(_bleu, n)) for n in _ORDERS]
+_SENTENCE = [
+    Metric(f"sentence_bleu_{n}", f"Sentence BLEU-{n}", "sentence_bleu", mean_of(n - 1), per_study=True) for n in _ORDERS
+]
+FAMILIES = (
+    Family("bleu", _CORPUS, lambda _: measure_corpus_bleu),
+    Family("sentence_bleu", _SENTENCE, lambda _: measure_sentence_bleu),
 )

@@ -1,46 +1,32 @@
-"""Every metric by key, and the measure behind each family."""
+"""Every metric by key, and the family that measures it."""
 
-from functools import partial
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 
-from radtrack.metrics import bleu, cider, clinical, meteor, rouge
-from radtrack.metrics.base import Measure, Metric
-from radtrack.options import ScoringOptions
-from radtrack.scorers.labelers import LABELERS, load_labeler
-from radtrack.scorers.meteor import find_java
+from radtrack.errors import unknown
+from radtrack.metrics.base import Family, Metric
+from radtrack.records import REGIONS
+from radtrack.scorers.installation import Installer
 
-METRICS: dict[str, Metric] = {
-    metric.key: metric
-    for metric in (
-        *bleu.METRICS,
-        *rouge.METRICS,
-        *meteor.METRICS,
-        *cider.METRICS,
-        *clinical.clinical_metrics("rules", "Rules"),
-    )
-}
+_NAMES = "bleu rouge meteor cider clinical rexrank_bleu bertscore sembscore radgraph radcliq ratescore green fineradscore diversity heatmaps"  # noqa: E501
+_MODULES = [
+    import_module(f"radtrack.metrics.{name}") for name in _NAMES.split() if find_spec(f"radtrack.metrics.{name}")
+]  # noqa: E501
 
-_TEXT_MEASURES: dict[str, Measure] = {
-    "bleu": bleu.measure_corpus_bleu,
-    "sentence_bleu": bleu.measure_sentence_bleu,
-    "rouge_l": rouge.measure_rouge_l,
-    "meteor": meteor.measure_meteor,
-    "cider": cider.measure_cider,
-}
+FAMILIES: dict[str, Family] = {family.name: family for module in _MODULES for family in getattr(module, "FAMILIES", ())}
+METRICS: dict[str, Metric] = {metric.key: metric for family in FAMILIES.values() for metric in family.metrics}
+INSTALLERS: dict[str, Installer] = {
+    each.name: each for module in _MODULES for each in getattr(module, "INSTALLERS", ())
+}  # noqa: E501
 
 
-def why_unavailable(family: str, references: int) -> str | None:
-    """What keeps a family from being measured on a split of this size, and the way out."""
-    if family == "meteor" and not find_java():
-        return (
-            "METEOR needs Java, and none was found. Install it with `conda install -c conda-forge openjdk` "
-            "or `apt install default-jre-headless`."
-        )
-    if family == "cider" and references < 2:
-        return "CIDEr weighs words by how few references hold them, so one study always scores 0. Score two or more."
-    return None
-
-
-def load_measure(family: str, options: ScoringOptions) -> Measure:
-    if family in LABELERS:
-        return partial(clinical.measure_clinical, family, load_labeler(family), options.uncertain)
-    return _TEXT_MEASURES[family]
+def find_metric(key: str) -> Metric:
+    """A key of METRICS, or one followed by an FG-CXR region, such as `cider/upper_left`."""
+    whole, _, region = key.rpartition("/")
+    if region in REGIONS and whole in METRICS:
+        name = f"{METRICS[whole].name}: {region.replace('_', ' ')}"
+        return replace(METRICS[whole], key=key, name=name, region=region, per_study=False)
+    if key not in METRICS:
+        raise unknown("metric", key, METRICS)
+    return METRICS[key]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from radtrack.hashing import digest
-from radtrack.metrics.base import Measurement, Metric, Pairs, mean_of, mean_statistics
+from radtrack.metrics.base import Family, Measurement, Metric, Pairs, mean_of, mean_statistics
 from radtrack.stats import ratio
 
 _SIGMA = 6.0
@@ -25,4 +25,5 @@ def measure_cider(pairs: Pairs) -> Measurement:
     return Measurement(mean_statistics(scores), f"{pairs.preparation}|variant:cider-d|idf:{digest(sorted(corpus))}")
 
 
-METRICS = (Metric("cider", "CIDEr", "cider", mean_of(), bounds=(0, 10), per_study=True),)
+_METRICS = (Metric("cider", "CIDEr", "cider", mean_of(), bounds=(0, 10), per_study=True),)
+FAMILIES = (Family("cider", _METRICS, lambda _: measure_cider),)

@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from radtrack.metrics.base import Measurement, Metric, Pairs, mean_of, mean_statistics
+from radtrack.metrics.base import Family, Measure, Measurement, Metric, Pairs, mean_of, mean_statistics
+from radtrack.options import ScoringOptions
+from radtrack.scorers.labelers import LABELERS, load_labeler
 from radtrack.scorers.labels import FINDINGS, FIVE_FINDINGS, Labeler, Labels, Status
 from radtrack.stats import Array, ratio
 
@@ -61,21 +63,21 @@ def finding_statistics(predicted: NDArray[np.bool_], expected: NDArray[np.bool_]
 
 
 def measure_clinical(name: str, labeler: Labeler, uncertain: str, pairs: Pairs) -> Measurement:
-    texts = list(dict.fromkeys([*pairs.raw_predictions, *pairs.raw_references]))
+    texts = list(dict.fromkeys([*pairs.clinical_predictions, *pairs.clinical_references]))
     labels = dict(zip(texts, labeler.label(texts), strict=True))
     counted = (Status.POSITIVE, Status.UNCERTAIN) if uncertain == "positive" else (Status.POSITIVE,)
     present = {
         text: [finding in found and found[finding].status in counted for finding in FINDINGS]
         for text, found in labels.items()
     }
-    predicted = np.array([present[text] for text in pairs.raw_predictions])
-    expected = np.array([present[text] for text in pairs.raw_references])
+    predicted = np.array([present[text] for text in pairs.clinical_predictions])
+    expected = np.array([present[text] for text in pairs.clinical_references])
     return Measurement(
         finding_statistics(predicted, expected),
-        f"labeler:{labeler.fingerprint}|uncertain:{uncertain}",
+        pairs.clinical_signature(f"labeler:{labeler.fingerprint}|uncertain:{uncertain}"),
         columns={
-            f"{name}_prediction_findings": [_describe(labels[text]) for text in pairs.raw_predictions],
-            f"{name}_reference_findings": [_describe(labels[text]) for text in pairs.raw_references],
+            f"{name}_prediction_findings": [_describe(labels[text]) for text in pairs.clinical_predictions],
+            f"{name}_reference_findings": [_describe(labels[text]) for text in pairs.clinical_references],
         },
     )
 
@@ -140,3 +142,13 @@ def _describe(labels: Labels) -> str:
     marks = {Status.POSITIVE: "", Status.UNCERTAIN: " (uncertain)"}
     found = [finding for finding in FINDINGS if finding in labels and labels[finding].status in marks]
     return "; ".join(finding + marks[labels[finding].status] for finding in found)
+
+
+def _load(name: str, options: ScoringOptions) -> Measure:
+    return partial(measure_clinical, name, load_labeler(name, options), options.uncertain)
+
+
+FAMILIES = tuple(
+    Family(name, list(clinical_metrics(name, kind.title)), partial(_load, name), kind.why_unavailable)
+    for name, kind in LABELERS.items()
+)

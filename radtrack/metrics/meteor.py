@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from radtrack.metrics.base import Measurement, Metric, Pairs
-from radtrack.scorers.meteor import alignment_statistics
+from radtrack.metrics.base import Family, Measurement, Metric, Pairs
+from radtrack.options import ScoringOptions
+from radtrack.scorers.meteor import alignment_statistics, find_java
 from radtrack.stats import Array, ratio
 
 # Denkowski and Lavie 2014. The weights are for exact, stem, synonym and paraphrase matches.
@@ -38,4 +39,14 @@ def _meteor(totals: Array) -> Array:
     return np.asarray(f_mean * (1 - _GAMMA * fragmentation**_BETA))
 
 
-METRICS = (Metric("meteor", "METEOR", "meteor", _meteor, per_study=True),)
+def _why_unavailable(options: ScoringOptions) -> str | None:
+    if find_java():
+        return None
+    return (
+        "METEOR needs Java, and none was found. Install it with `conda install -c conda-forge openjdk` "
+        "or `apt install default-jre-headless`."
+    )
+
+
+_METRICS = (Metric("meteor", "METEOR", "meteor", _meteor, per_study=True),)
+FAMILIES = (Family("meteor", _METRICS, lambda _: measure_meteor, _why_unavailable),)

@@ -3,7 +3,7 @@
 import numpy as np
 from rapidfuzz.distance import LCSseq
 
-from radtrack.metrics.base import Measurement, Metric, Pairs, mean_of, mean_statistics
+from radtrack.metrics.base import Family, Measurement, Metric, Pairs, mean_of, mean_statistics
 
 _BETA = 1.2
 
@@ -20,4 +20,5 @@ def _rouge_l(prediction: str, reference: str) -> float:
     return (1 + _BETA**2) * common / (len(predicted) + _BETA**2 * len(expected))
 
 
-METRICS = (Metric("rouge_l", "ROUGE-L", "rouge_l", mean_of(), per_study=True),)
+_METRICS = (Metric("rouge_l", "ROUGE-L", "rouge_l", mean_of(), per_study=True),)
+FAMILIES = (Family("rouge_l", _METRICS, lambda _: measure_rouge_l),)

@@ -15,7 +15,7 @@ from radtrack.records import Notice, Parameters, Study
 
 DEFAULT_PROMPT = "Write the findings section of the radiology report for this chest X-ray."
 DEFAULT_MAX_NEW_TOKENS = 200
-_COMMON_OPTIONS = {"images", "prompt", "views", "batch_size", "trust_remote_code"}
+_COMMON_OPTIONS = {"images", "prompt", "views", "batch_size", "trust_remote_code", "device", "allow_remote"}
 
 # Draws studies from the training split and finds their images; R2GenCSR reads some at inference.
 TrainingSampler = Callable[[Callable[[Sequence[Study]], Sequence[Study]]], Sequence[Study]]
@@ -29,6 +29,7 @@ class Case:
     image_paths: tuple[Path, ...]
     prompt: str | None = field(default=None, repr=False)
     context: Mapping[str, str] = field(default_factory=dict, repr=False)
+    region: str | None = None  # the part of the chest to describe, under fgcxr's `region` unit
 
     @cached_property
     def images(self) -> list[Image.Image]:

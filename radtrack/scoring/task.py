@@ -8,12 +8,13 @@ from radtrack.data.split import Split
 from radtrack.errors import InputError, unknown
 from radtrack.hashing import digest
 from radtrack.metrics.base import Measure, Metric
-from radtrack.metrics.catalog import METRICS, load_measure, why_unavailable
+from radtrack.metrics.catalog import find_metric
 from radtrack.options import ScoringOptions
 from radtrack.records import Parameters, Signature, Study, prefixed
 from radtrack.scorers.labelers import LABELERS
 from radtrack.scoring.cuts import cut_signature, reference_cut
-from radtrack.text import PREPARATIONS, Transform
+from radtrack.scoring.selection import choose_metrics, load_measures
+from radtrack.text import PREPARATIONS, Transform, reference_preparation
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Task:
     split: Split
     studies: Sequence[Study]
     prepare: Transform
+    prepare_reference: Transform
     references: Sequence[str]  # prepared and cut; the whole split's, starting with those of `studies`
     references_cut: int
     preparation: str
@@ -40,11 +42,10 @@ def check_names(options: ScoringOptions) -> None:
     find_benchmark(options.bench)
     if options.text_prep and options.text_prep not in PREPARATIONS:
         raise unknown("text preparation", options.text_prep, PREPARATIONS)
-    if options.labeler not in LABELERS:
+    if options.labeler and options.labeler not in LABELERS:
         raise unknown("labeler", options.labeler, LABELERS)
     for key in options.metrics or ():
-        if key not in METRICS:
-            raise unknown("metric", key, METRICS)
+        find_metric(key)
     if options.tokenizer and options.reference_cut != "tokenizer":
         raise InputError("--tokenizer has no effect without --reference-cut tokenizer.")
 
@@ -54,12 +55,12 @@ def plan(split: Split, options: ScoringOptions) -> Task:
     benchmark = find_benchmark(options.bench)
     protocol = benchmark.protocol(split.dataset)
     text_prep = options.text_prep or protocol.text_prep
-    metrics, skipped = _choose_metrics(benchmark, options, len(split.studies))
+    metrics, skipped = choose_metrics(benchmark, options, len(split.studies))
 
     studies = split.studies[: options.limit]
-    prepare = PREPARATIONS[text_prep]
-    cut = reference_cut(options, split, protocol, prepare)
-    whole = [prepare(study.reference) for study in split.studies]
+    prepare_reference = reference_preparation(text_prep, split.section)
+    cut = reference_cut(options, split, protocol, prepare_reference)
+    whole = [prepare_reference(study.reference) for study in split.studies]
     references = [cut(reference) for reference in whole]
     resolved = {"bench": benchmark.name, "dataset": split.dataset, "section": split.section, "text_prep": text_prep}
     return Task(
@@ -67,12 +68,13 @@ def plan(split: Split, options: ScoringOptions) -> Task:
         options.model_copy(update=resolved),
         split,
         studies,
-        prepare,
+        PREPARATIONS[text_prep],
+        prepare_reference,
         references,
         references_cut=sum(references[row].split() != whole[row].split() for row in range(len(studies))),
         preparation=f"prep:{text_prep}|cut:{cut_signature(options.reference_cut, references[: len(studies)])}",
         metrics=metrics,
-        measures={family: load_measure(family, options) for family in dict.fromkeys(m.family for m in metrics)},
+        measures=load_measures(metrics, options),
         skipped=skipped,
     )
 
@@ -81,16 +83,3 @@ def _signature(benchmark: Benchmark, split: Split, studies: Sequence[Study]) -> 
     by_id = sorted((study.id, study.reference) for study in studies)
     ids = digest([study_id for study_id, _ in by_id])
     return Signature(benchmark.name, benchmark.version, split.dataset, split.name, split.section, ids, digest(by_id))
-
-
-def _choose_metrics(
-    benchmark: Benchmark, options: ScoringOptions, references: int
-) -> tuple[list[Metric], dict[str, str]]:
-    clinical = [key for key, metric in METRICS.items() if metric.family == options.labeler]
-    keys = list(dict.fromkeys(options.metrics or [*benchmark.metrics, *clinical]))
-    reasons = {family: why_unavailable(family, references) for family in {METRICS[key].family for key in keys}}
-    skipped = {key: reason for key in keys if (reason := reasons[METRICS[key].family])}
-    if options.metrics and skipped:
-        key, reason = next(iter(skipped.items()))
-        raise InputError(f"Cannot compute {key}. {reason}")
-    return [METRICS[key] for key in keys if key not in skipped], skipped

@@ -1,0 +1,67 @@
+"""The commands that make a run."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from radtrack.cli.app import Json, NoTrack, Out, app
+from radtrack.cli.commands import EVALUATE
+from radtrack.cli.flags import with_options
+from radtrack.errors import InputError
+from radtrack.options import ModelOptions, ScoringOptions, parse_run_options
+from radtrack.paths import user_path
+
+_CHECKPOINT = "A folder, a .pth file, a hub id, runs:/..., models:/..., python:MODULE:FACTORY or a server's URL."
+
+
+@app.command(rich_help_panel=EVALUATE)
+@with_options(Scoring=ScoringOptions, Model=ModelOptions)
+def run(
+    ckpt: Annotated[str, typer.Option(help=_CHECKPOINT, show_default=False)] = "",
+    out: Out = None,
+    no_track: NoTrack = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Generate reports with a checkpoint, score them, and log the run."""
+    scoring, model = parse_run_options(options)
+    if not ckpt:
+        raise InputError(f"No checkpoint: pass --ckpt (with `mlflow run`, -P ckpt=...). {_CHECKPOINT}")
+    from radtrack import pipeline
+    from radtrack.cli.display import show_result
+
+    opened_run = os.environ.get("MLFLOW_RUN_ID")  # a plug-in that uses MLflow would take it
+    with redirect_stdout(sys.stderr):  # a plug-in's prints must not spoil --json
+        result = pipeline.run(ckpt, scoring, model, out and user_path(out))
+        result = result if no_track else pipeline.track(result, opened_run)
+    show_result(result, json)
+
+
+@app.command(rich_help_panel=EVALUATE)
+@with_options(Scoring=ScoringOptions)
+def score(
+    predictions: Annotated[Path, typer.Argument(help="A .csv, .tsv, .json, .jsonl, .parquet or .txt file.")],
+    refs: Annotated[Path | None, typer.Option(help="A file of references, in place of --data.")] = None,
+    missing: Annotated[
+        Literal["error", "empty"], typer.Option(help="What a study without a prediction counts as.")
+    ] = "error",
+    out: Out = None,
+    no_track: NoTrack = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Score predictions that were made elsewhere, and log the run."""
+    scoring = ScoringOptions.parse(options)
+    from radtrack import pipeline
+    from radtrack.cli.display import show_result
+
+    with redirect_stdout(sys.stderr):
+        result = pipeline.score_file(
+            user_path(predictions), refs and user_path(refs), scoring, missing == "empty", out and user_path(out)
+        )
+        result = result if no_track else pipeline.track(result)
+    show_result(result, json)

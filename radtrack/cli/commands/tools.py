@@ -1,0 +1,63 @@
+"""The small commands."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from radtrack.cli.app import Json, app
+from radtrack.cli.commands import ANALYSE, EVALUATE, SET_UP
+from radtrack.paths import user_path
+
+
+@app.command(rich_help_panel=EVALUATE)
+def label(
+    reports: Annotated[Path, typer.Argument(help="A file of reports, in any format that `score` reads.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    labeler: Annotated[str, typer.Option(help="The labeler.")] = "rules",
+    spans: Annotated[bool, typer.Option("--spans", help="Add the words that decided each label.")] = False,
+) -> None:
+    """Label reports with the 14 CheXpert observations."""
+    from radtrack.labelling import label_file
+
+    label_file(user_path(reports), labeler, user_path(out), spans)
+
+
+@app.command(rich_help_panel=SET_UP)
+def inspect(
+    ckpt: Annotated[str, typer.Argument(help="A .pth file, a folder, a hub id, runs:/... or models:/...")],
+    trust_remote_code: Annotated[bool, typer.Option("--trust-remote-code", help="Run a model's own code.")] = False,
+    json: Json = False,
+) -> None:
+    """Say what a checkpoint is and what it needs, without loading its language model."""
+    from radtrack import pipeline
+    from radtrack.cli.display import show_facts
+
+    with redirect_stdout(sys.stderr):
+        facts = pipeline.inspect(ckpt, trust_remote_code)
+    show_facts(facts, json)
+
+
+@app.command(rich_help_panel=SET_UP)
+def demo(folder: Annotated[Path, typer.Option(help="Where the demo's files go.")] = Path("radtrack-demo")) -> None:
+    """Train two tiny models on synthetic radiographs and evaluate them through `mlflow run`."""
+    from radtrack.cli.display import show_demo
+    from radtrack.loading import require_model_packages
+
+    require_model_packages()
+    from radtrack.demo.walkthrough import run_demo
+
+    show_demo(run_demo(user_path(folder)))
+
+
+@app.command(rich_help_panel=ANALYSE)
+def ui(
+    store: Annotated[str | None, typer.Option(help="The store's URI. Default: MLflow's, ./mlflow.db.")] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+) -> None:
+    """Start MLflow's UI, for this machine only and with telemetry off."""
+    from radtrack.tracking.ui import serve
+
+    serve(store, port)
