@@ -1,0 +1,1 @@
+"""What stored results say about each other, and about themselves. Nothing here needs a scorer."""

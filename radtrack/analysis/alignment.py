@@ -1,0 +1,77 @@
+"""Which scores may be ranked together, and how their rows pair up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from radtrack.errors import InputError
+from radtrack.metrics.base import Metric
+from radtrack.records import Result
+
+MOST_FAILURES = 0.05
+_MEANINGS = {"ids": "other studies", "references": "other reference texts"}
+
+
+def task_difference(first: Result, second: Result) -> str | None:
+    """Such as "section (findings against findings+impression)"."""
+    one, other = asdict(first.signature), asdict(second.signature)
+    differing = [name for name in one if one[name] != other[name]]
+    # The hashes follow from any other difference.
+    named = [f"{name} ({one[name]} against {other[name]})" for name in differing if name not in _MEANINGS]
+    return " and ".join(named or [f"{name} ({_MEANINGS[name]})" for name in differing[:1]]) or None
+
+
+def metric_difference(first: str, second: str) -> str:
+    """Of two metric signatures, such as "prep (r2gen-iu against none)"."""
+    one, other = (dict(part.partition(":")[::2] for part in signature.split("|")) for signature in (first, second))
+    differing = [name for name in one | other if one.get(name) != other.get(name)]
+    return " and ".join(f"{name} ({one.get(name, 'none')} against {other.get(name, 'none')})" for name in differing)
+
+
+def why_unranked(result: Result, metric: Metric) -> str | None:
+    try:
+        counted = metric.rows(result.statistics[metric.family], result.samples)
+        wanted = replace(metric, can_fail=False).rows(result.statistics[metric.family], result.samples)
+        if metric.weighted:
+            metric.weighted(result.samples.head(2))
+    except KeyError:
+        return "it needs text that was redacted"
+    failed = int(wanted.sum() - counted.sum())
+    if failed > MOST_FAILURES * wanted.sum():
+        return f"its judge failed on {failed} of {wanted.sum()} studies, which is more than {MOST_FAILURES:.0%}"
+    return None if counted.any() else "no study counts towards it"
+
+
+def align(runs: Mapping[str, Result]) -> dict[str, Result]:
+    """Runs of one signature, with their rows in one order and with the same patients."""
+    ordered = {name: _by_id(result) for name, result in runs.items()}
+    first_name, first = next(iter(ordered.items()))
+    for name, result in ordered.items():
+        if result.samples["id"].tolist() != first.samples["id"].tolist():
+            raise InputError(
+                f"The studies of {first_name} and {name} cannot be paired: their ids differ, as they do when a run "
+                "is redacted. Compare their run folders, or runs that were redacted with one key."
+            )
+    patients = _common_patients(list(ordered.values()))
+    return {name: replace(each, samples=each.samples.assign(patient=patients)) for name, each in ordered.items()}
+
+
+def _by_id(result: Result) -> Result:
+    table = result.samples.reset_index(drop=True)
+    order = table.sort_values([column for column in ("id", "region") if column in table]).index.to_numpy()
+    statistics = {family: rows[order] for family, rows in result.statistics.items()}
+    return replace(result, samples=table.iloc[order].reset_index(drop=True), statistics=statistics)
+
+
+def _common_patients(runs: Sequence[Result]) -> list[str]:
+    """Two studies stay together if any run gives them one patient, which is the cautious reading."""
+    n = runs[0].n
+    leaders = []
+    for result in runs:
+        _, first_rows, cluster_of_row = np.unique(result.clusters, return_index=True, return_inverse=True)
+        leaders.append(first_rows[cluster_of_row])
+    links = coo_array((np.ones(n * len(runs)), (np.tile(np.arange(n), len(runs)), np.concatenate(leaders))), (n, n))
+    return [str(component) for component in connected_components(links, directed=False)[1]]

@@ -1,0 +1,189 @@
+"""Ranks runs on every score that they have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from radtrack.analysis.alignment import align, metric_difference, task_difference, why_unranked
+from radtrack.analysis.paired import Difference, differences, holm, rankings
+from radtrack.analysis.systems import system_rows
+from radtrack.benchmarks import BENCHMARKS
+from radtrack.errors import InputError, examples
+from radtrack.metrics.base import Metric
+from radtrack.metrics.catalog import find_metric
+from radtrack.records import Estimate, Notice, Result, Signature
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run's place on one metric. A run that is ranked against no other has only its estimate."""
+
+    estimate: Estimate
+    rank: int | None = None
+    p_first: float | None = None
+    versus: Difference | None = None  # None for the baseline
+    p_adjusted: float | None = None
+
+    @property
+    def significant(self) -> bool:
+        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+
+
+@dataclass(frozen=True)
+class Column:
+    """Scores that may be ranked together, by run name. The first is the baseline."""
+
+    key: str
+    entries: Mapping[str, Entry]
+
+    @property
+    def baseline(self) -> str:
+        return next(iter(self.entries))
+
+    @property
+    def name(self) -> str:
+        return self.entries[self.baseline].estimate.name
+
+    @property
+    def higher_is_better(self) -> bool:
+        return find_metric(self.key).higher_is_better
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs of one signature. A metric has a column for each way in which it was scored."""
+
+    signature: Signature
+    runs: tuple[str, ...]  # the baseline first
+    columns: tuple[Column, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """It holds names and numbers, and nothing about any study."""
+
+    systems: Mapping[str, Sequence[str]]  # a leaderboard's rows: the runs of each, at most one per group
+    groups: tuple[Group, ...]
+    warnings: tuple[Notice, ...]
+    chosen_metrics: bool  # whether the caller named them
+
+
+def compare(runs: Mapping[str, Result], metrics: Sequence[str] | None = None, seed: int = 0) -> Comparison:
+    """The first run is the baseline. In another group it is that system's run, or else the group's first."""
+    _check(runs, metrics or ())
+    systems = system_rows(runs)
+    members: dict[Signature, dict[str, Result]] = {result.signature: {} for result in runs.values()}
+    for name in [*next(iter(systems.values())), *runs]:
+        members[runs[name].signature][name] = runs[name]
+    warnings = list(_task_warnings(list(members.values())))
+    groups = tuple(_group(group, metrics, seed, warnings) for group in members.values())
+    if not any(len(column.entries) > 1 for group in groups for column in group.columns):
+        raise InputError(f"Nothing can be compared. {_why_nothing(runs, warnings)}")
+    return Comparison(systems, groups, tuple(warnings), chosen_metrics=bool(metrics))
+
+
+def _check(runs: Mapping[str, Result], metrics: Sequence[str]) -> None:
+    if len(runs) < 2:
+        raise InputError(f"A comparison needs at least two runs, and there {'is one' if runs else 'are none'}.")
+    if studies := [name for name, result in runs.items() if result.benchmark == "similarity"]:
+        raise InputError(
+            f"Runs of the similarity benchmark are not compared ({examples(studies)}): they score metrics, "
+            "not report generators. Leave them out."
+        )
+    for key in metrics:
+        find_metric(key)
+        if not any(key in result for result in runs.values()):
+            raise InputError(f"No run has {key}. Score them with it, or leave it out of --metrics.")
+
+
+def _group(runs: Mapping[str, Result], keys: Sequence[str] | None, seed: int, warnings: list[Notice]) -> Group:
+    aligned = align(runs)
+    first = next(iter(runs))
+    if any(len(set(result.clusters)) != len(set(aligned[first].clusters)) for result in runs.values()):
+        message = "The runs disagree on the patients. Studies that share a patient in any run were kept together."
+        warnings.append(Notice("patients_differ", message))
+    reasons: dict[str, list[str]] = {}
+    fields = [
+        (find_metric(key), names)
+        for key in dict.fromkeys(keys or _default_keys(list(runs.values())))
+        for names in _fields(runs, key, reasons)
+    ]
+    warnings += [Notice("not_ranked", f"Not ranked on {examples(each)}: {why}.") for why, each in reasons.items()]
+    by_field: dict[tuple[str, ...], list[Metric]] = {}
+    for metric, names in fields:
+        by_field.setdefault(names, []).append(metric)
+    columns = {
+        (column.key, names): column
+        for names, metrics in by_field.items()
+        for column in _columns({name: aligned[name] for name in names}, metrics, seed)
+    }
+    ordered = tuple(columns[metric.key, names] for metric, names in fields)
+    warnings += _inverse_warnings(ordered)
+    return Group(runs[first].signature, tuple(runs), ordered)
+
+
+def _default_keys(runs: Sequence[Result]) -> list[str]:
+    """The primary metric first. Details under a slash count only where they were scored by name."""
+    keys = [key for run in runs for key in run.metrics if "/" not in key or run.parameters.get("scoring.metrics")]
+    benchmark = BENCHMARKS.get(runs[0].benchmark)
+    return sorted(keys, key=lambda key: not benchmark or key != benchmark.primary)
+
+
+def _fields(runs: Mapping[str, Result], key: str, reasons: dict[str, list[str]]) -> list[tuple[str, ...]]:
+    """The sets of runs that can be ranked on this metric. What keeps others out is added to `reasons`."""
+    by_signature: dict[str, list[str]] = {}
+    apart = []
+    for name, result in runs.items():
+        if key not in result:
+            reasons.setdefault(f"{name} has no such score", []).append(key)
+        elif reason := why_unranked(result, find_metric(key)):
+            reasons.setdefault(f"{name}, because {reason}", []).append(key)
+            apart.append([name])
+        else:
+            by_signature.setdefault(result[key].signature, []).append(name)
+    signatures = list(by_signature)
+    for signature in signatures[1:]:
+        pair = f"{by_signature[signatures[0]][0]} against {by_signature[signature][0]}"
+        reasons.setdefault(f"{pair}, which differ in {metric_difference(signatures[0], signature)}", []).append(key)
+    return [tuple(names) for names in (*by_signature.values(), *apart)]
+
+
+def _columns(runs: Mapping[str, Result], metrics: Sequence[Metric], seed: int) -> Iterator[Column]:
+    baseline, *others = runs
+    if not others:
+        yield from (Column(metric.key, {baseline: Entry(runs[baseline][metric.key])}) for metric in metrics)
+        return
+    places = rankings(list(runs.values()), metrics, seed)
+    tests = {name: differences(runs[name], runs[baseline], metrics, seed) for name in others}
+    for key, ranking in ((metric.key, places[metric.key]) for metric in metrics):
+        entries = {name: Entry(runs[name][key], *place) for name, place in zip(runs, ranking, strict=True)}
+        for name, adjusted in zip(others, holm([tests[name][key].p for name in others]), strict=True):
+            entries[name] = replace(entries[name], versus=tests[name][key], p_adjusted=adjusted)
+        yield Column(key, entries)
+
+
+def _task_warnings(groups: Sequence[Mapping[str, Result]]) -> Iterator[Notice]:
+    """Another benchmark or dataset is meant to stand apart; any other difference may be a surprise."""
+    earlier: dict[tuple[str, str], tuple[str, Result]] = {}
+    for name, result in (next(iter(group.items())) for group in groups):
+        other_name, other = earlier.setdefault((result.benchmark, result.dataset), (name, result))
+        if other_name != name:
+            field = task_difference(other, result)
+            yield Notice("not_ranked", f"{other_name} and {name} differ in {field}, so they are not ranked together.")
+
+
+def _inverse_warnings(columns: Sequence[Column]) -> Iterator[Notice]:
+    for column in columns:
+        raw = find_metric(column.key).inverse_of
+        past = [name for name, entry in column.entries.items() if not 0 < entry.estimate.value < float("inf")]
+        if raw and past:
+            message = f"The mean {raw.name} of {examples(past)} is not above 0, so {column.name} means nothing there."
+            yield Notice("inverse_flipped", f"{message} Ranks and tests use {raw.name} itself.")
+
+
+def _why_nothing(runs: Mapping[str, Result], warnings: Sequence[Notice]) -> str:
+    (first_name, first), (name, result), *_ = runs.items()
+    reasons = [notice.message for notice in warnings if notice.code == "not_ranked"]
+    reasons = reasons or [f"{first_name} and {name} differ in {task_difference(first, result) or 'their metrics'}."]
+    return f"{' '.join(reasons[:4])} Score the runs in the same way."

@@ -1,0 +1,47 @@
+"""Tells which runs come from the same system."""
+
+import re
+from collections.abc import Mapping
+
+from radtrack.records import Result
+
+
+def system_name(result: Result) -> str | None:
+    """The checkpoint's name or the predictions file's, without its folder and its ending."""
+    source = result.parameters.get("checkpoint.name") or result.parameters.get("predictions.file")
+    if not source:
+        return None
+    last = re.split(r"[/\\]", str(source).rstrip("/\\"))[-1]
+    return re.sub(r"\.(pth|csv|tsv|jsonl?|parquet|txt)$", "", last)
+
+
+def system_rows(runs: Mapping[str, Result]) -> dict[str, list[str]]:
+    """The runs of each row of a leaderboard, by the row's label. A row has at most one run per signature."""
+    rows: list[list[str]] = []
+    for name, result in runs.items():
+        free = [
+            row
+            for row in rows
+            if _source(result)
+            and _source(result) == _source(runs[row[0]])
+            and all(runs[other].signature != result.signature for other in row)
+        ]
+        if free:
+            max(free, key=lambda row: _settings(result) == _settings(runs[row[0]])).append(name)
+        else:
+            rows.append([name])
+    labels = [system_name(runs[row[0]]) if len(row) > 1 else row[0] for row in rows]
+    return {
+        label if label and labels.count(label) == 1 and (label in row or label not in runs) else row[0]: row
+        for label, row in zip(labels, rows, strict=True)
+    }
+
+
+def _source(result: Result) -> tuple[object, ...] | None:
+    names = ("checkpoint.fingerprint", "predictions.file", "predictions.column")
+    source = tuple(result.parameters.get(name) for name in names)
+    return source if any(source) else None
+
+
+def _settings(result: Result) -> dict[str, object]:
+    return {name: value for name, value in result.parameters.items() if name.startswith("generation.")}

@@ -1,0 +1,119 @@
+"""Loads finished runs by folder, MLflow run id, run name or MLflow filter."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from radtrack import store
+from radtrack.analysis.systems import system_name
+from radtrack.cache import private_folder
+from radtrack.errors import InputError
+from radtrack.paths import user_path
+from radtrack.records import Result
+
+if TYPE_CHECKING:
+    from radtrack.tracking.find import TrackedRun
+
+_GENERATED_FOLDER = re.compile(r".*-[0-9a-f]{8}-[0-9a-f]{4}(-\d+)?")
+Named = tuple[str, Result]
+
+
+def load_runs(names: Sequence[str], filter: str | None = None) -> dict[str, Result]:
+    """By distinct display names, in the order given. The filter's matches follow, unless they were named."""
+    loaded = [run for name in names for run in _load(name)]
+    if filter:
+        from radtrack.tracking.find import filter_runs
+
+        named = {result.run_id for _, result in loaded}
+        loaded += [_from_mlflow(run) for run in filter_runs(filter) if run.id not in named]
+    return dict(zip(_distinct_names(loaded), (result for _, result in loaded), strict=True))
+
+
+def _load(name: str) -> list[Named]:
+    path = user_path(name)
+    if name and (store.is_finished(path) or (path / store.IDENTITY).exists()):
+        result = store.load(path)
+        folder = path.resolve().name
+        return [((system_name(result) or folder) if _GENERATED_FOLDER.fullmatch(folder) else folder, result)]
+    from radtrack.tracking.find import find_runs
+
+    try:
+        found = find_runs(name)
+    except InputError:
+        if name and path.exists():
+            raise InputError(f"{name} is not a run folder: it has no {store.RESULT}.") from None
+        raise
+    return [_from_mlflow(run) for run in found]
+
+
+def _from_mlflow(run: "TrackedRun") -> Named:
+    result = _from_its_folder(run) or _from_its_artifacts(run)
+    is_default = run.name.endswith(f" {result.benchmark} {result.dataset}")
+    return (system_name(result) or run.name) if is_default else run.name, result
+
+
+def _from_its_folder(run: "TrackedRun") -> Result | None:
+    """A folder that was scored again since then names another run, or none."""
+    with suppress(InputError, OSError):
+        result = store.load(run.folder) if run.folder else None
+        return result if result and result.run_id == run.id else None
+    return None
+
+
+def _from_its_artifacts(run: "TrackedRun") -> Result:
+    from radtrack.tracking.find import download_result
+
+    with TemporaryDirectory(dir=private_folder("downloads")) as staging:
+        folder = download_result(run, Path(staging))
+        try:
+            return replace(store.load(folder), folder=None, run_id=run.id)
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), f"MLflow run {run.id}")) from None
+
+
+def _distinct_names(runs: Sequence[Named]) -> list[str]:
+    """Runs that share a name are told apart by the first things in which they differ, and at last by a number."""
+    details: list[list[str]] = [[] for _ in runs]
+    for describe in _descriptions(result for _, result in runs):
+        alike: dict[tuple[str, ...], list[int]] = {}
+        for index, (name, _) in enumerate(runs):
+            alike.setdefault((name, *details[index]), []).append(index)
+        for indices in alike.values():
+            words = [describe(runs[index][1]) for index in indices]
+            for index, word in zip(indices, words, strict=True):
+                details[index] += [word] if word and len(set(words)) > 1 else []
+    names: list[str] = []
+    for (name, _), words in zip(runs, details, strict=True):
+        candidate = wanted = f"{name} ({', '.join(words)})" if words else name
+        number = 1
+        while candidate in names:
+            number += 1
+            candidate = f"{wanted} #{number}"
+        names.append(candidate)
+    return names
+
+
+def _descriptions(results: Iterable[Result]) -> list[Callable[[Result], str]]:
+    def field(name: str) -> Callable[[Result], str]:
+        return lambda result: str(getattr(result.signature, name) or "")
+
+    def setting(name: str) -> Callable[[Result], str]:
+        return lambda result: f"{name.partition('.')[2]}={str(result.parameters.get(name, 'default'))[:24]}"
+
+    def source_folder(result: Result) -> str:
+        return Path(
+            str(result.parameters.get("checkpoint.name") or result.parameters.get("predictions.file"))
+        ).parent.name
+
+    settings = dict.fromkeys(name for result in results for name in result.parameters if name.startswith("generation."))
+    scoring = ("scoring.text_prep", "scoring.reference_cut", "scoring.uncertain")
+    return [
+        source_folder,
+        *map(field, ("benchmark", "dataset", "split", "section", "unit")),
+        *map(setting, (*settings, *scoring)),
+        lambda result: result.folder.parent.name if result.folder else "",
+    ]

@@ -1,0 +1,124 @@
+"""Finds runs in the MLflow store, and fetches their files."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
+
+from radtrack import store
+from radtrack.errors import InputError, RadtrackError, examples, first_line
+from radtrack.tracking.ui import current_store, without_passwords
+
+
+@dataclass(frozen=True)
+class TrackedRun:
+    id: str
+    name: str
+    folder: Path | None  # where it was made, which may be on another machine
+
+
+def find_runs(name: str) -> list[TrackedRun]:
+    """By id or name. A suite stands for its children."""
+    with _client(name) as client:
+        found = _search(client, f"attributes.run_id = '{name}'") if re.fullmatch(r"[0-9a-f]{32}", name) else []
+        found = found or _named(client, name)
+        if not found:
+            raise InputError(f"{name}: no such run folder, and no run with that id or name in {_store_name()}.")
+        usable = [run for run in found if _is_suite(run) or _has_scores(run)]
+        if len(usable) > 1:
+            ids = examples([run.info.run_id for run in usable], most=5)
+            raise InputError(f"{len(usable)} runs are named '{name}' ({ids}). Name the one you mean by its id.")
+        if not (runs := _with_scores(client, usable)):
+            raise InputError(f"{name}: that MLflow run holds no scores from radtrack. Name a run of `run` or `score`.")
+        return runs
+
+
+def filter_runs(query: str) -> list[TrackedRun]:
+    """In all experiments, oldest first."""
+    with _client("--filter") as client:
+        try:
+            found = _search(client, query)
+        except MlflowException as error:
+            if error.error_code != "INVALID_PARAMETER_VALUE":
+                raise
+            raise InputError(f"--filter: {first_line(error)}. An example: \"params.bench = 'emrrg'\".") from None
+        if not (runs := _with_scores(client, found)):
+            raise InputError(f"--filter {query}: no run with scores in {_store_name()} matches.")
+        return runs
+
+
+def download_result(run: TrackedRun, target: Path) -> Path:
+    """Gives the folder under `target` that holds the result. Of a run with steps, it is the last step's."""
+    with _client(run.name) as client:
+        listed = [artifact.path for artifact in client.list_artifacts(run.id)]
+        steps = sorted(int(path.removeprefix("step-")) for path in listed if re.fullmatch(r"step-\d+", path))
+        if store.RESULT not in listed and not steps:
+            raise InputError(f"{run.name}: its run folder and its artifacts in MLflow are both gone. Run it again.")
+        folder = "" if store.RESULT in listed else f"step-{steps[-1]}/"
+        for name in (store.RESULT, store.SAMPLES, store.STATISTICS):
+            client.download_artifacts(run.id, folder + name, str(target))
+        return target / folder
+
+
+@contextmanager
+def _client(wanted: str) -> Iterator[MlflowClient]:
+    uri = current_store()
+    # Opening it would leave an empty database behind.
+    if uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).is_file():
+        raise InputError(f"{wanted}: no such run folder, and no MLflow store at {uri}. Set MLFLOW_TRACKING_URI.")
+    try:
+        yield MlflowClient()
+    except RadtrackError:
+        raise
+    except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
+        problem = without_passwords(first_line(error))
+        raise RadtrackError(f"{wanted}: cannot read it from MLflow ({problem}). Name run folders instead.") from None
+
+
+def _search(client: MlflowClient, query: str) -> list[Run]:
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    found: list[Run] = []
+    token = None
+    while True:
+        page = client.search_runs(experiments, query, order_by=["attributes.start_time ASC"], page_token=token)
+        found += page
+        if not (token := page.token):
+            return found
+
+
+def _named(client: MlflowClient, name: str) -> list[Run]:
+    # MLflow's filters have no escapes, so a wildcard stands for each awkward character.
+    pattern = re.sub(r"[^A-Za-z0-9 .-]", "_", name)
+    return [run for run in _search(client, f"attributes.run_name LIKE '{pattern}'") if run.info.run_name == name]
+
+
+def _with_scores(client: MlflowClient, runs: Iterable[Run]) -> list[TrackedRun]:
+    members = [member for run in runs for member in _members(client, run) if _has_scores(member)]
+    return list({member.info.run_id: _tracked(member) for member in members}.values())
+
+
+def _members(client: MlflowClient, run: Run) -> Sequence[Run]:
+    return _search(client, f"tags.{MLFLOW_PARENT_RUN_ID} = '{run.info.run_id}'") if _is_suite(run) else [run]
+
+
+def _tracked(run: Run) -> TrackedRun:
+    folder = run.data.tags.get("radtrack.folder")
+    return TrackedRun(run.info.run_id, run.info.run_name or run.info.run_id, Path(folder) if folder else None)
+
+
+def _is_suite(run: Run) -> bool:
+    return bool(run.data.tags.get("radtrack.kind") == "suite")
+
+
+def _has_scores(run: Run) -> bool:
+    return "radtrack.signature" in run.data.tags
+
+
+def _store_name() -> str:
+    return without_passwords(current_store())
