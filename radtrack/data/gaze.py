@@ -1,0 +1,109 @@
+"""Heatmaps from files and from generators, as 2-D arrays of finite values from 0 up."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from radtrack.data.fixations import Fixations, read_fixations, render
+from radtrack.errors import InputError, examples, first_line
+
+__all__ = ["Fixations", "checked_map", "read_fixations", "read_map", "render"]
+
+_CHANNEL_NOISE = 2  # 8-bit levels by which JPEG can part the channels of a grey picture
+_COLOUR = "Colours have no agreed order, so save the values themselves as a greyscale PNG or an .npy file."
+
+
+def read_map(path: Path) -> NDArray[np.float32]:
+    """From a picture, an .npy file, or an .npz file with one array."""
+    try:
+        if path.suffix.lower() in (".npy", ".npz"):
+            return checked_map(_read_array(path), str(path))
+        with Image.open(path) as image:
+            return checked_map(image, str(path))
+    except InputError:
+        raise
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path}: cannot read this heatmap ({first_line(error)}). Give a PNG, JPEG, .npy or .npz file."
+        ) from None
+
+
+def checked_map(values: object, place: str) -> NDArray[np.float32]:
+    """From an array, a tensor, a picture or nested lists. Unsigned 8- and 16-bit values are scaled to 0-1."""
+    array = _as_array(values, place)
+    shape = array.shape
+    while array.ndim > 2 and 1 in (array.shape[0], array.shape[-1]):
+        array = array[0] if array.shape[0] == 1 else array[..., 0]
+    if array.ndim == 3 and array.shape[-1] in (3, 4) and array.size:
+        array = _without_colour(array, place)
+    if array.ndim != 2 or not array.size:
+        raise InputError(f"{place}: the heatmap has shape {shape}. Give one map of shape (height, width).")
+    with np.errstate(over="ignore"):
+        heatmap = array.astype(np.float32)
+    if array.dtype.kind == "u" and array.itemsize <= 2:
+        heatmap /= np.iinfo(array.dtype).max
+    elif not np.isfinite(heatmap).all():
+        raise InputError(f"{place}: the heatmap holds NaN or infinite values. Put 0 where there is no gaze.")
+    elif heatmap.min() < 0:
+        raise InputError(
+            f"{place}: the heatmap holds negative values (down to {heatmap.min():.3g}). "
+            "Apply a sigmoid to logits, or clip the map at 0."
+        )
+    return heatmap
+
+
+def _read_array(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            names = list(loaded)
+            if len(names) == 1:
+                return loaded[names[0]]
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(
+            f"{path}: it is damaged, or holds pickled objects, which are never loaded. Save an array of numbers."
+        ) from None
+    raise InputError(f"{path}: it holds {len(names)} arrays ({examples(names)}). Save one heatmap in each file.")
+
+
+def _as_array(values: Any, place: str) -> NDArray[Any]:
+    if isinstance(values, Image.Image):
+        # "I" and "F" are 16-bit and floating-point grey, which any conversion would clip.
+        values = values if values.mode.startswith(("I", "F")) or values.mode == "L" else values.convert("RGBA")
+    elif hasattr(values, "detach"):  # a tensor; NumPy has no bfloat16
+        values = (values.float() if values.is_floating_point() else values).detach().cpu().numpy()
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "buif":
+        raise InputError(
+            f"{place}: the heatmap ({type(values).__name__}) is not a rectangular array of real numbers. "
+            "Give an array, a tensor or a picture."
+        )
+    return array
+
+
+def _without_colour(pixels: NDArray[Any], place: str) -> NDArray[Any]:
+    """The one channel that carries the map: grey, the only lit colour, or the opacity of a flat colour."""
+    colours, opacity = pixels[..., :3], pixels[..., 3:]
+    if (opacity != opacity[0, 0]).any():
+        visible = colours[opacity[..., 0] > 0]
+        if (visible != visible[:1]).any():
+            raise InputError(f"{place}: both the colour and the opacity of the heatmap vary. {_COLOUR}")
+        return opacity[..., 0]
+    red, green, blue = channels = [colours[..., channel] for channel in range(3)]
+    lit = [channel for channel in channels if channel.any()]
+    if len(lit) == 1:
+        return lit[0]
+    spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue).astype(np.float32)
+    if (spread > (_CHANNEL_NOISE if pixels.dtype == np.uint8 else 1e-6)).any():
+        raise InputError(f"{place}: the heatmap is in colour. {_COLOUR}")
+    return green
