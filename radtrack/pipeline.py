@@ -17,7 +17,7 @@ from radtrack.data.images import locate_images
 from radtrack.data.join import join
 from radtrack.data.reports import Reports, read_reports
 from radtrack.data.split import Split, split_from_references
-from radtrack.errors import InputError, first_line
+from radtrack.errors import InputError
 from radtrack.generate import generate
 from radtrack.hashing import digest
 from radtrack.loading import require_model_packages
@@ -27,10 +27,12 @@ from radtrack.models.plugin import ReportWriter, callable_name
 from radtrack.options import ModelOptions, ScoringOptions
 from radtrack.private_files import write_atomically
 from radtrack.prompts import check_template, make_cases
-from radtrack.records import Notice, Parameters, Result, Study, prefixed
+from radtrack.records import Parameters, Result, Study, prefixed
+from radtrack.reports.wording import short_name
 from radtrack.resources import peak_memory
 from radtrack.scoring.score import score_predictions
 from radtrack.scoring.task import Task, check_names, plan
+from radtrack.uploads import Parent
 
 Load = Callable[[str | ReportWriter, ModelOptions, TrainingSampler], Generator]
 
@@ -111,33 +113,11 @@ def reference_split(references: Reports | None, scoring: ScoringOptions) -> Spli
     return split_from_references(references, scoring.dataset, scoring.split, scoring.section)
 
 
-def track(result: Result, opened_run: str | None = None) -> Result:
-    """Copy a saved result to MLflow. A store that fails costs a warning, not the result."""
-    from radtrack.tracking.log import log_as_run
-    from radtrack.tracking.ui import without_passwords
+def track(result: Result, opened_run: str | None = None, parent: Parent | None = None) -> Result:
+    """Copy a saved result to MLflow, which is imported only now."""
+    from radtrack.tracking import upload
 
-    folder = result.folder
-    assert folder
-    system = result.parameters.get("checkpoint.name") or result.parameters["predictions.file"]
-    name = f"{_short_name(str(system))} {result.benchmark} {result.dataset}"
-    # The names that `mlflow run` logs, so that runs started either way share their columns.
-    parameters = {
-        "bench": result.benchmark,
-        "ckpt" if "checkpoint.name" in result.parameters else "predictions": system,
-        "dataset": result.dataset,
-        "split": result.signature.split,
-    }
-    try:
-        run_id = log_as_run(result, name, parameters, opened_run)
-    except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
-        message = (
-            f"MLflow did not take the run ({without_passwords(first_line(error))}). It is complete in its folder; "
-            "repeat the command once the store works."
-        )
-        return replace(result, warnings=(*result.warnings, Notice("tracking_failed", message)))
-    result = replace(result, run_id=run_id)
-    write_atomically(folder / store.RESULT, store.summary_json(result))
-    return result
+    return upload.track(result, opened_run, parent)
 
 
 def inspect(checkpoint: str, trust_remote_code: bool) -> dict[str, Any]:
@@ -191,9 +171,5 @@ def _identity(task: Task, described: Description, model: ModelOptions) -> dict[s
 
 def _folder_name(task: Task, system: str, identity: dict[str, Any]) -> str:
     scoring = [task.preparation, task.options.uncertain, task.options.seed, [metric.key for metric in task.metrics]]
-    readable = re.sub(r"[^\w.]+", "-", f"{task.signature.benchmark} {task.signature.dataset} {_short_name(system)}")
+    readable = re.sub(r"[^\w.]+", "-", f"{task.signature.benchmark} {task.signature.dataset} {short_name(system)}")
     return f"{readable.strip('-')[:80]}-{digest(identity)[:8]}-{digest(scoring)[:4]}"
-
-
-def _short_name(system: str) -> str:
-    return re.split(r"[/\\]", system.rstrip("/\\"))[-1].removesuffix(".pth")

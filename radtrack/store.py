@@ -31,6 +31,7 @@ IDENTITY, PREDICTIONS, SAMPLES, STATISTICS, RESULT = FILES = (
     "statistics.npz",
     "result.json",
 )
+HEATMAPS, OVERLAYS, OVERLAY_INDEX, UPLOAD = "heatmaps", "overlays", "index.json", "upload.json"
 
 
 def default_folder(name: str, reuse_finished: bool = True, reuse_unfinished: bool = True) -> Path:
@@ -49,7 +50,15 @@ def is_finished(folder: Path) -> bool:
 @contextmanager
 def claim(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
     """Hold the folder for the run that `identity` describes. Another run's work is never overwritten."""
-    lock = FileLock(folder / ".lock", timeout=0, mode=0o600)
+    with locked(folder):
+        _check_identity(folder, identity)
+        write_atomically(folder / IDENTITY, _json({"format": FORMAT, "identity": identity}))
+        yield
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    lock = FileLock(folder / ".lock", timeout=-1 if wait else 0, mode=0o600)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock.acquire()
@@ -58,8 +67,6 @@ def claim(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{folder}: cannot write a run folder there ({error.strerror}). Change --out.") from None
     try:
-        _check_identity(folder, identity)
-        write_atomically(folder / IDENTITY, _json({"format": FORMAT, "identity": identity}))
         yield
     finally:
         lock.release()
@@ -119,6 +126,11 @@ def summary_json(result: Result) -> bytes:
 def save(result: Result, folder: Path) -> None:
     for name, content in result_files(result).items():
         write_atomically(folder / name, content)
+
+
+def save_summary(result: Result) -> None:
+    assert result.folder
+    write_atomically(result.folder / RESULT, summary_json(result))
 
 
 def load(folder: Path) -> Result:

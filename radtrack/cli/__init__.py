@@ -1,11 +1,13 @@
 """The command line: it parses, calls and prints."""
 
+import errno
 import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from radtrack.errors import InputError, RadtrackError
+from radtrack.hosts import without_passwords
 
 
 class _Stderr(logging.Handler):
@@ -29,12 +31,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     # MLflow's own default retries a server that is down for minutes.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     try:
         app(args=arguments, prog_name="radtrack")
     except RadtrackError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {without_passwords(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print(f"Error: {error.strerror}. Make room, and the same command resumes.", file=sys.stderr)
+        sys.exit(1)
     except SystemExit as stop:
         if stop.code == 130:
             print("Interrupted. The same command resumes.", file=sys.stderr)

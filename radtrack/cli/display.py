@@ -15,7 +15,7 @@ from rich.text import Text
 
 from radtrack.benchmarks import find_benchmark
 from radtrack.records import Result
-from radtrack.reports.wording import UNRELIABLE, headline, interval, title
+from radtrack.reports.wording import UNRELIABLE, headline, interval, skipped_by_reason, title
 
 SCHEMA = 1
 
@@ -27,8 +27,8 @@ def show_result(result: Result, as_json: bool) -> None:
         _print_scores([result], ["Score"])
     for notice in result.warnings:
         _say(f"Warning: {notice.message}")
-    for key, reason in result.skipped.items():
-        _say(f"Skipped {key}: {reason}")
+    for line in skipped_by_reason(result):
+        _say(line)
     _say(f"Run folder: {result.folder}")
     if result.run_id:
         _say_where(result.run_id)
@@ -37,8 +37,8 @@ def show_result(result: Result, as_json: bool) -> None:
 def show_demo(results: Mapping[str, Result]) -> None:
     _print_scores(list(results.values()), list(results))
     last = list(results.values())[-1]
-    for key, reason in last.skipped.items():
-        _say(f"Skipped {key}: {reason}")
+    for line in skipped_by_reason(last):
+        _say(line)
     _say("The demo's data is synthetic; its scores say nothing about real radiographs.")
     _say_where(str(last.run_id))
 

@@ -6,7 +6,7 @@ from radtrack.hashing import digest
 from radtrack.metrics.base import Family, Measurement, Metric, Pairs, mean_of, mean_statistics
 from radtrack.stats import ratio
 
-_SIGMA = 6.0
+SIGMA = 6.0
 
 
 def measure_cider(pairs: Pairs) -> Measurement:
@@ -21,7 +21,7 @@ def measure_cider(pairs: Pairs) -> Measurement:
         similarities.append(ratio(overlap, norms))
     # The reference code measures length in bigrams.
     gap = np.maximum(counts.prediction_lengths - 1, 0) - np.maximum(counts.reference_lengths - 1, 0)
-    scores = 10 * np.mean(similarities, axis=0) * np.exp(-(gap**2) / (2 * _SIGMA**2))
+    scores = 10 * np.mean(similarities, axis=0) * np.exp(-(gap**2) / (2 * SIGMA**2))
     return Measurement(mean_statistics(scores), f"{pairs.preparation}|variant:cider-d|idf:{digest(sorted(corpus))}")
 
 

@@ -5,7 +5,7 @@ from rapidfuzz.distance import LCSseq
 
 from radtrack.metrics.base import Family, Measurement, Metric, Pairs, mean_of, mean_statistics
 
-_BETA = 1.2
+BETA = 1.2
 
 
 def measure_rouge_l(pairs: Pairs) -> Measurement:
@@ -17,7 +17,7 @@ def _rouge_l(prediction: str, reference: str) -> float:
     # Split at single spaces, as the reference does: a double space makes an empty token.
     predicted, expected = prediction.split(" "), reference.split(" ")
     common = LCSseq.similarity(predicted, expected)
-    return (1 + _BETA**2) * common / (len(predicted) + _BETA**2 * len(expected))
+    return (1 + BETA**2) * common / (len(predicted) + BETA**2 * len(expected))
 
 
 _METRICS = (Metric("rouge_l", "ROUGE-L", "rouge_l", mean_of(), per_study=True),)

@@ -1,8 +1,10 @@
 """Words and number formats that every display of a result shares."""
 
 import math
+import re
 
 from radtrack.data.split import SYNTHETIC
+from radtrack.errors import examples
 from radtrack.metrics.estimate import RELIABLE_FROM
 from radtrack.records import Estimate, Result
 
@@ -16,6 +18,17 @@ def title(result: Result) -> str:
     return f"{signature.benchmark} on {dataset}, {signature.split} split, {signature.section}, {studies}"
 
 
+def system_name(result: Result) -> str:
+    """The last part of the checkpoint's or the predictions file's name."""
+    return short_name(
+        str(result.parameters.get("checkpoint.name") or result.parameters.get("predictions.file") or "run")
+    )
+
+
+def short_name(system: str) -> str:
+    return re.split(r"[/\\]", system.rstrip("/\\"))[-1].removesuffix(".pth")
+
+
 def headline(result: Result) -> dict[str, Estimate]:
     """Without the details under a slash, unless those were asked for by name."""
     named = result.parameters.get("scoring.metrics")
@@ -26,3 +39,10 @@ def interval(estimate: Estimate, decimals: int = 3) -> str:
     if math.isnan(estimate.low) or math.isnan(estimate.high):
         return "[no interval]"
     return f"[{estimate.low:.{decimals}f}, {estimate.high:.{decimals}f}]" + ("" if estimate.reliable else "*")
+
+
+def skipped_by_reason(result: Result) -> list[str]:
+    keys: dict[str, list[str]] = {}
+    for key, reason in result.skipped.items():
+        keys.setdefault(reason, []).append(key)
+    return [f"Skipped {examples(names, most=4)}: {reason}" for reason, names in keys.items()]

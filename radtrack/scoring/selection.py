@@ -6,8 +6,9 @@ from functools import cache
 from radtrack.benchmarks import Benchmark
 from radtrack.errors import InputError
 from radtrack.metrics.base import Measure, Metric
-from radtrack.metrics.catalog import FAMILIES, find_metric
+from radtrack.metrics.catalog import FAMILIES, METRICS, find_metric
 from radtrack.options import ScoringOptions
+from radtrack.scorers.label_files import label_paths
 from radtrack.scorers.labelers import LABELERS
 
 _ONE_STUDY = "CIDEr weighs words by how few references hold them, so one study always scores 0. Score two or more."
@@ -41,8 +42,10 @@ def load_measures(metrics: list[Metric], options: ScoringOptions) -> dict[str, M
 
 
 def _default_keys(benchmark: Benchmark, options: ScoringOptions) -> Iterator[str]:
-    yield from benchmark.metrics
-    from_files = [entry.partition("=")[0] for entry in options.labels or ()]
+    for key in benchmark.metrics:
+        yield key
+        yield from (detail for detail in METRICS if detail.startswith(f"{key.removesuffix('_combined')}/"))
+    from_files = label_paths(options)
     for labeler in [*([options.labeler] if options.labeler else ["chexbert", "rules"]), *from_files]:
         if labeler in LABELERS:
             yield from (metric.key for metric in FAMILIES[labeler].metrics)

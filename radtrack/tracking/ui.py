@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import mlflow
 
 from radtrack.errors import InputError, first_line
+from radtrack.hosts import without_passwords
 
 logger = logging.getLogger(__name__)
 
@@ -22,10 +22,6 @@ _RUNS_PAGE = "#/experiments/{experiment}/runs?workflowType=machine_learning"
 class Location:
     link: str
     store: str | None  # what to start the UI on; None when a server is running already
-
-
-def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def current_store() -> str:

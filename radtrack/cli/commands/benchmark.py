@@ -63,5 +63,5 @@ def score(
         result = pipeline.score_file(
             user_path(predictions), refs and user_path(refs), scoring, missing == "empty", out and user_path(out)
         )
-        result = result if no_track else pipeline.track(result)
+        result = result if no_track else pipeline.track(result, os.environ.get("MLFLOW_RUN_ID"))
     show_result(result, json)

@@ -25,6 +25,20 @@ def label(
     label_file(user_path(reports), labeler, user_path(out), spans)
 
 
+@app.command(rich_help_panel=EVALUATE)
+def sync(
+    folders: Annotated[
+        list[Path] | None, typer.Argument(help="Run folders, or folders that hold them. Default: ./radtrack-runs.")
+    ] = None,
+) -> None:
+    """Upload the runs that MLflow did not take, each exactly once."""
+    from radtrack import syncing
+
+    with redirect_stdout(sys.stderr):
+        if not syncing.sync([user_path(folder) for folder in folders or ()]):
+            print("No run is waiting to be uploaded.")
+
+
 @app.command(rich_help_panel=SET_UP)
 def inspect(
     ckpt: Annotated[str, typer.Argument(help="A .pth file, a folder, a hub id, runs:/... or models:/...")],

@@ -1,0 +1,84 @@
+"""`radtrack scorers` and `radtrack doctor`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from radtrack.cli.app import Json, app
+from radtrack.cli.commands import SET_UP
+from radtrack.cli.flags import with_options
+from radtrack.errors import InputError, RadtrackError, unknown
+from radtrack.options import ScoringOptions
+from radtrack.options.judges import JudgeOptions
+from radtrack.paths import user_path
+
+if TYPE_CHECKING:
+    from radtrack.scorers.installation import Installer
+
+scorers = typer.Typer(help="Install, list and verify the model-based scorers.", no_args_is_help=True)
+app.add_typer(scorers, name="scorers", rich_help_panel=SET_UP)
+
+
+def _installer(name: str) -> "Installer":
+    from radtrack.metrics.catalog import INSTALLERS
+
+    if name.lower() not in INSTALLERS:
+        raise unknown("scorer", name, INSTALLERS)
+    return INSTALLERS[name.lower()]
+
+
+@scorers.command()
+def install(
+    name: Annotated[str, typer.Argument(help="bertscore, chexbert, radgraph, ratescore or green.")],
+    weights: Annotated[Path | None, typer.Option(help="A file or folder with its weights. Default: the hub's.")] = None,
+) -> None:
+    """Build a scorer's environment and fetch its weights. It works offline afterwards."""
+    installer = _installer(name)
+    weights = weights and user_path(weights)
+    if weights and not weights.exists():
+        raise InputError(f"{weights}: no such file or folder. Check --weights.")
+    with redirect_stdout(sys.stderr):
+        print(f"{installer.name}\n  Size: {installer.size}\n  Licence of the weights: {installer.licence}", flush=True)
+        installer.install(weights)
+    print(f"Installed {installer.name}. Check it with `radtrack scorers verify {installer.name}`.")
+
+
+@scorers.command(name="list")
+def list_scorers(json: Json = False) -> None:
+    """Show which scorers are ready, with their weights' size and licence."""
+    from radtrack.cli.readiness import show_scorers
+
+    show_scorers(json)
+
+
+@scorers.command()
+@with_options(Judges=JudgeOptions)
+def verify(
+    names: Annotated[list[str] | None, typer.Argument(help="Default: all that are ready.")] = None, **options: Any
+) -> None:
+    """Check installed weights against the published worked examples."""
+    from radtrack.cli.readiness import show_checks
+    from radtrack.metrics.catalog import INSTALLERS
+
+    scoring = ScoringOptions.parse({**options, "cache": False})
+    ready = [installer for installer in INSTALLERS.values() if not installer.why_unavailable(scoring)]
+    chosen = [_installer(name) for name in names] if names else ready
+    for installer in chosen:
+        if installer not in ready:
+            raise InputError(f"Cannot verify {installer.name}. {installer.why_unavailable(scoring)}")
+    if not chosen:
+        raise InputError("No scorer is installed. See `radtrack scorers list`.")
+    if failed := [installer.name for installer in chosen if not show_checks(installer, scoring)]:
+        raise RadtrackError(f"{', '.join(failed)} did not give the published values. Do not report these scores.")
+
+
+@app.command(rich_help_panel=SET_UP)
+def doctor(json: Json = False) -> None:
+    """Show what this machine is ready for, and the command that enables the rest."""
+    from radtrack.cli.readiness import show_findings
+    from radtrack.doctor import examine
+
+    show_findings(list(examine()), json)

@@ -1,0 +1,53 @@
+"""Shows what is installed, and whether it gives the published values."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from radtrack.cli.display import SCHEMA
+from radtrack.doctor import Finding
+from radtrack.errors import RadtrackError
+from radtrack.metrics.catalog import INSTALLERS
+from radtrack.options import ScoringOptions
+from radtrack.scorers.installation import Installer
+
+
+def show_scorers(as_json: bool) -> None:
+    rows = []
+    for each in INSTALLERS.values():
+        reason = each.why_unavailable(ScoringOptions())
+        about = {"enables": each.enables, "size": each.size, "licence": each.licence}
+        rows.append({"name": each.name, "ready": not reason, **about, "to_enable": reason})
+    if as_json:
+        print(json.dumps({"schema": SCHEMA, "scorers": rows}))
+        return
+    for row in rows:
+        print(f"{row.pop('name')}: {'ready' if row.pop('ready') else 'not installed'}")
+        print(*(f"  {name.replace('_', ' ').capitalize():10} {text}" for name, text in row.items() if text), sep="\n")
+
+
+def show_findings(findings: Sequence[Finding], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"schema": SCHEMA, "checks": list(map(asdict, findings))}))
+        return
+    for finding in findings:
+        print(f"{finding.name:16}{'ready' if finding.ready else 'missing':9}{finding.detail}".rstrip())
+
+
+def show_checks(installer: Installer, options: ScoringOptions) -> bool:
+    """Whether all passed."""
+    try:
+        checks = list(installer.verify(options))
+    except RadtrackError as error:
+        print(f"{installer.name}: FAILED. {error}")
+        return False
+    table = Table(Column("Example", overflow="fold"), "Published", "Here", "", box=box.SIMPLE_HEAD, pad_edge=False)
+    for check in checks:
+        table.add_row(check.example, check.expected, check.found, "ok" if check.passed else "FAILED")
+    print(f"{installer.name}: {sum(check.passed for check in checks)} of {len(checks)} examples agree")
+    Console(highlight=False, markup=False).print(table)
+    return all(check.passed for check in checks)

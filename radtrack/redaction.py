@@ -1,0 +1,61 @@
+"""A result without text: numbers, and keyed hashes in place of ids."""
+
+import hmac
+import os
+import secrets
+from dataclasses import replace
+
+import numpy as np
+from filelock import FileLock
+
+from radtrack.cache import private_folder
+from radtrack.private_files import write_atomically
+from radtrack.records import Notice, Result
+
+# The messages of all other warnings may name studies.
+_PLAIN_WARNINGS = {
+    *("collapse", "synthetic", "split_size", "limited", "references_cut", "unreliable_interval", "inverse_pole"),
+    *("paired_by_position", "identical", "untrained_adapter"),
+}
+_HASHED_COLUMNS = ("id", "id_1", "id_2", "patient")
+
+
+def is_redacted(result: Result) -> bool:
+    return bool(result.parameters.get("redaction.key"))
+
+
+def redacted(result: Result) -> Result:
+    if is_redacted(result):
+        return result
+    key = _key()
+
+    def hashed(text: object) -> str:
+        return hmac.new(key, str(text).encode(), "sha256").hexdigest()[:20] if text else ""
+
+    kept = {*_HASHED_COLUMNS, "region", *result.samples.select_dtypes(["number", "bool"])}
+    samples = result.samples[[name for name in result.samples if name in kept]]
+    samples = samples.assign(**{name: samples[name].map(hashed) for name in _HASHED_COLUMNS if name in samples})
+    order = np.argsort(samples["id"].to_numpy())  # a public split's own order would identify the rows
+    # A prompt may hold example reports.
+    parameters = {name: hashed(value) if "prompt" in name else value for name, value in result.parameters.items()}
+    return replace(
+        result,
+        samples=samples.iloc[order].reset_index(drop=True),
+        statistics={family: rows[order] for family, rows in result.statistics.items()},
+        warnings=tuple(
+            notice if notice.code in _PLAIN_WARNINGS else Notice(notice.code, f"{notice.code}: see the run folder.")
+            for notice in result.warnings
+        ),
+        parameters={**parameters, "redaction.key": hashed("fingerprint")[:8]},
+    )
+
+
+def _key() -> bytes:
+    """Without a key, short ids could be found again by hashing every candidate."""
+    if shared := os.environ.get("RADTRACK_REDACT_KEY"):
+        return shared.encode()
+    file = private_folder() / "redaction-key"
+    with FileLock(file.with_suffix(".lock"), mode=0o600):
+        if not file.exists():
+            write_atomically(file, secrets.token_hex(32).encode())
+    return file.read_bytes().strip()

@@ -1,0 +1,76 @@
+"""Uploads the run folders that MLflow did not take."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from radtrack import store
+from radtrack.errors import InputError, RadtrackError
+from radtrack.hosts import without_passwords
+from radtrack.records import Result
+from radtrack.tracking.connection import using_store, why_it_failed
+from radtrack.tracking.ui import current_store
+from radtrack.tracking.upload import new_upload, send
+from radtrack.uploads import Upload, read_upload
+
+logger = logging.getLogger(__name__)
+
+
+def sync(paths: Sequence[Path]) -> list[Result]:
+    """A run folder that is named is uploaded even if it was made with --no-track; one that is only found is not."""
+    sent, unreadable = [], 0
+    for folder, named in _folders(paths):
+        try:
+            with store.locked(folder, wait=True):
+                result = _sync_folder(folder, named)
+        except InputError as error:
+            logger.warning("%s", error)
+            unreadable += 1
+            continue
+        sent += [result] if result else []
+    if unreadable:
+        raise InputError(f"{unreadable} folders could not be read; {len(sent)} were uploaded.")
+    return sent
+
+
+def _folders(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+    for path in paths:
+        if not path.is_dir():
+            raise InputError(f"{path}: no such folder. Name run folders, or a folder that holds them.")
+    for path in paths or [store.DEFAULT_ROOT]:
+        if (path / store.IDENTITY).exists() or store.is_finished(path):
+            yield path, True
+        found = (record.parent for record in sorted(path.rglob(store.UPLOAD)))
+        yield from ((folder, False) for folder in found if folder != path and store.is_finished(folder))
+
+
+def _sync_folder(folder: Path, named: bool) -> Result | None:
+    result = store.load(folder)
+    upload = read_upload(result)
+    with using_store(None if os.environ.get("MLFLOW_TRACKING_URI") or not upload else upload.store):
+        target = without_passwords(current_store())
+        # Folders from before there were upload records have only their run id.
+        if upload.done if upload else result.run_id:
+            logger.log(logging.INFO if named else logging.DEBUG, "%s is in MLflow already.", folder)
+            return None
+        if upload is None and not named:
+            return None
+        try:
+            result = send(result, _for_store(upload, target) if upload else new_upload())
+        except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
+            raise RadtrackError(
+                f"{target} did not take {folder}: {why_it_failed(error)}. Nothing is lost; run this again later."
+            ) from None
+    logger.info("Uploaded %s to %s as run %s.", folder, target, result.run_id)
+    return result
+
+
+def _for_store(upload: Upload, target: str) -> Upload:
+    """The ids of one store mean nothing in another."""
+    if upload.store == target:
+        return upload
+    fresh = new_upload(parent=upload.parent and replace(upload.parent, opened_run=None))
+    name = fresh.experiment_name or upload.experiment_name
+    return replace(fresh, key=upload.key, timestamp=upload.timestamp, experiment_name=name)

@@ -1,0 +1,72 @@
+"""The files of a result's MLflow run."""
+
+import io
+import json
+import shutil
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mlflow import MlflowClient
+
+from radtrack import store
+from radtrack.cache import private_folder
+from radtrack.records import Result
+from radtrack.redaction import is_redacted
+from radtrack.reports.figures import figures
+from radtrack.reports.wording import system_name
+
+SAMPLE_TABLE, OVERLAY_TABLE, REPORT = "samples.json", "overlays.json", "report.html"
+_STAGING = ".upload-"
+
+
+def result_artifacts(result: Result, prefix: str) -> dict[str, bytes]:
+    """By path below `prefix`, which a table needs to name its images."""
+    files = {**store.result_files(result), SAMPLE_TABLE: result.samples.to_json(orient="split", index=False).encode()}
+    if "prediction" in result.samples:
+        files[store.PREDICTIONS] = store.predictions_jsonl(result)
+    if result.benchmark != "similarity" and find_spec("radtrack.reports.html"):
+        files[REPORT] = import_module("radtrack.reports.html").render_report({system_name(result): result}).encode()
+    for name, figure in figures(result).items():
+        picture = io.BytesIO()
+        figure.savefig(picture, dpi=130)
+        files[name] = picture.getvalue()
+    if result.folder and not is_redacted(result) and (result.folder / store.OVERLAYS).is_dir():
+        files |= _overlays(result.folder, prefix)
+    return files
+
+
+def upload_files(
+    client: MlflowClient, run_id: str, files: Mapping[str, bytes], prefix: str, beside: Path | None
+) -> None:
+    """Not through log_table or log_text, which stage patient text in the system's temporary folder."""
+    parent = beside if beside and beside.is_dir() else private_folder("staging")
+    with TemporaryDirectory(dir=parent, prefix=_STAGING) as staging:
+        for name, content in files.items():
+            Path(staging, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(staging, name).write_bytes(content)
+        client.log_artifacts(run_id, staging, prefix.rstrip("/") or None)
+
+
+def remove_staging(folder: Path) -> None:
+    """What a killed upload left."""
+    for leftover in folder.glob(f"{_STAGING}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _overlays(folder: Path, prefix: str) -> dict[str, bytes]:
+    """The pictures, and their index as a table with MLflow's image cells."""
+
+    def cell(value: object) -> object:
+        if not (isinstance(value, dict) and "image" in value):
+            return value
+        path = f"{prefix}{store.OVERLAYS}/{value['image']}"
+        return {"type": "image", "filepath": path, "compressed_filepath": path}
+
+    rows = json.loads((folder / store.OVERLAYS / store.OVERLAY_INDEX).read_bytes())
+    table = {"columns": list(rows[0]), "data": [list(map(cell, row.values())) for row in rows]}
+    pictures = (file for file in (folder / store.OVERLAYS).rglob("*") if file.suffix in (".png", ".jpg"))
+    files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in pictures}
+    return {**files, OVERLAY_TABLE: json.dumps(table).encode()}

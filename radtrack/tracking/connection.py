@@ -1,0 +1,81 @@
+"""Reaches the MLflow store, and gives up within seconds where MLflow would retry for minutes."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import mlflow
+import sqlalchemy
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+from mlflow.tracking.context.registry import resolve_tags
+
+from radtrack.errors import first_line
+from radtrack.hashing import digest
+from radtrack.hosts import without_passwords
+from radtrack.tracking.ui import current_store
+
+_PATIENCE_SECONDS = 8
+_QUICK = {
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": str(_PATIENCE_SECONDS),
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",
+}
+
+
+@contextmanager
+def connected() -> Iterator[MlflowClient]:
+    """A user's own settings of MLflow's time-outs win."""
+    added = {name: value for name, value in _QUICK.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        store = current_store()
+        if store.startswith(("postgresql", "mysql")):
+            engine = sqlalchemy.create_engine(store, connect_args={"connect_timeout": _PATIENCE_SECONDS})
+            engine.connect().close()
+            engine.dispose()
+        # The first client of a database creates its tables, and two that do so at once damage it.
+        with FileLock(Path(tempfile.gettempdir(), f"radtrack-{digest([store, str(Path.home())])}.lock")):
+            client = MlflowClient()
+        yield client
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def using_store(uri: str | None) -> Iterator[None]:
+    if uri:
+        mlflow.set_tracking_uri(uri)
+    try:
+        yield
+    finally:
+        if uri:
+            mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
+
+
+def why_it_failed(error: Exception) -> str:
+    """A server's answer may quote what was sent to it, so only the start of the error is shown."""
+    cause = without_passwords(first_line(error))
+    if "timed out" in str(error) or "timeout exception" in str(error):
+        return "it did not answer in time"
+    return "it cannot be reached" if "Max retries exceeded" in str(error) else cause.partition(" Response body")[0]
+
+
+def experiment_id(client: MlflowClient, name: str | None) -> str:
+    if not name:
+        return "0"
+    if client.get_experiment_by_name(name) is None:
+        with suppress(MlflowException):  # another process may have been quicker
+            return str(client.create_experiment(name))
+    found = client.get_experiment_by_name(name)
+    return str(found.experiment_id if found else client.create_experiment(name))
+
+
+def new_run(client: MlflowClient, experiment: str, name: str, tags: Mapping[str, str]) -> Run:
+    return client.create_run(experiment, run_name=name, tags=resolve_tags(dict(tags)))

@@ -1,0 +1,152 @@
+"""Gives a run folder its MLflow run, exactly once however often the upload is interrupted."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from uuid import uuid4
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Run, RunTag
+from mlflow.utils import name_utils
+from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME, MLFLOW_RUN_NOTE
+
+from radtrack import store
+from radtrack.hosts import without_passwords
+from radtrack.records import Notice, Parameters, Result
+from radtrack.redaction import is_redacted
+from radtrack.reports.wording import skipped_by_reason, system_name, title
+from radtrack.tracking.artifacts import remove_staging
+from radtrack.tracking.checkpoints import source_note
+from radtrack.tracking.connection import connected, experiment_id, new_run, why_it_failed
+from radtrack.tracking.log import log_result, new_parameters
+from radtrack.tracking.ui import current_store
+from radtrack.uploads import Parent, Upload, read_upload, write_upload
+
+_KEY_TAG = "radtrack.upload"
+_REDACTED = "MLflow got numbers and hashed ids only, since this dataset is credentialed and the store is not local."
+
+
+def track(result: Result, opened_run: str | None, parent: Parent | None) -> Result:
+    """A store that fails costs a warning, not the result."""
+    assert result.folder
+    upload = new_upload(opened_run, parent)
+    try:
+        with store.locked(result.folder, wait=True):
+            earlier = read_upload(result)
+            if earlier and replace(earlier, key=upload.key, timestamp=upload.timestamp) == upload:
+                upload = earlier  # it was interrupted on its way to the same place
+            return send(result, upload)
+    except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
+        message = (
+            f"MLflow did not take the run: {why_it_failed(error)}. The run is complete in its folder; "
+            f"once the store works, run `radtrack sync {result.folder}`."
+        )
+        return replace(result, warnings=(*result.warnings, Notice("tracking_failed", message)))
+
+
+def new_upload(opened_run: str | None = None, parent: Parent | None = None) -> Upload:
+    active = mlflow.active_run()
+    if active and active.info.run_id == opened_run:  # a plug-in that uses MLflow has taken it
+        mlflow.end_run()
+        active = None
+    return Upload(
+        key=uuid4().hex,
+        timestamp=int(time.time() * 1000),
+        store=without_passwords(current_store()),
+        experiment_name=os.environ.get("MLFLOW_EXPERIMENT_NAME"),
+        experiment_id=active.info.experiment_id if active else os.environ.get("MLFLOW_EXPERIMENT_ID"),
+        opened_run=None if parent else opened_run,
+        enclosing_run=active and active.info.run_id,
+        parent=parent,
+    )
+
+
+def send(result: Result, upload: Upload) -> Result:
+    """The record is written first, so that whatever happens next, `radtrack sync` can finish the job."""
+    assert result.folder
+    write_upload(result, upload)
+    remove_staging(result.folder)
+    with connected() as client:
+        experiment = upload.experiment_id or experiment_id(client, upload.experiment_name)
+        parent = _parent_run(client, experiment, upload.parent) if upload.parent else None
+        above = parent.info.run_id if parent else upload.enclosing_run
+        name = f"{system_name(result)} {result.benchmark} {result.dataset}"
+        run = _own_run(client, experiment, name, upload.key, upload.opened_run, {MLFLOW_PARENT_RUN_ID: above})
+        result = replace(result, run_id=run.info.run_id)
+        logged = log_result(client, run.info.run_id, result, _parameters(result), timestamp=upload.timestamp)
+        client.set_tag(run.info.run_id, MLFLOW_RUN_NOTE, _description(logged))
+        client.set_terminated(run.info.run_id)
+        if parent:
+            _add_to_parent(client, parent, result, upload.timestamp)
+    store.save_summary(result)
+    write_upload(result, replace(upload, done=True))
+    if is_redacted(logged) and not result.parameters.get("scoring.redact"):
+        return replace(result, warnings=(*result.warnings, Notice("redacted", _REDACTED)))
+    return result
+
+
+def log_failed_child(parent: Parent, name: str) -> None:
+    """The error stays on the terminal: it may name studies."""
+    upload = new_upload(parent=parent)
+    with connected() as client:
+        experiment = upload.experiment_id or experiment_id(client, upload.experiment_name)
+        above = _parent_run(client, experiment, parent).info.run_id
+        for run_id in (new_run(client, experiment, name, {MLFLOW_PARENT_RUN_ID: above}).info.run_id, above):
+            client.set_terminated(run_id, "FAILED")
+
+
+def _own_run(
+    client: MlflowClient, experiment: str, name: str, key: str, opened: str | None, tags: Mapping[str, str | None]
+) -> Run:
+    """The run that `mlflow run` opened, the one that an interrupted upload made, or a new one."""
+    own = {tag: value for tag, value in {**tags, _KEY_TAG: key}.items() if value}
+    if opened:
+        run = client.get_run(opened)
+        own |= {MLFLOW_RUN_NAME: name} if _is_generated(run.info.run_name or "") else {}
+        client.log_batch(opened, tags=[RunTag(*tag) for tag in own.items()])
+        return run
+    query = f"tags.`{_KEY_TAG}` = '{key}'"
+    if not (found := client.search_runs([experiment], query)):
+        new_run(client, experiment, name, own)
+        found = client.search_runs([experiment], query)
+    for twin in found[1:]:  # a request whose answer was lost is sent twice
+        client.delete_run(twin.info.run_id)
+    return found[0]
+
+
+def _parent_run(client: MlflowClient, experiment: str, parent: Parent) -> Run:
+    run = _own_run(client, experiment, parent.name, parent.key, parent.opened_run, {"radtrack.kind": "suite"})
+    client.log_batch(run.info.run_id, params=new_parameters(run, parent.parameters))
+    return run
+
+
+def _add_to_parent(client: MlflowClient, parent: Run, result: Result, timestamp: int) -> None:
+    prefix = f"{result.benchmark}/{result.dataset}/{result.signature.section.replace('+', '_')}"
+    scores = ((key, estimate.to_dict()["value"]) for key, estimate in result.metrics.items())
+    metrics = [Metric(f"{prefix}/{key}", value, timestamp, 0) for key, value in scores if value is not None]
+    client.log_batch(parent.info.run_id, metrics=metrics)
+    if parent.info.status != "FAILED":
+        client.set_terminated(parent.info.run_id)
+
+
+def _parameters(result: Result) -> Parameters:
+    """The names that `mlflow run` logs, so that runs started either way share their columns."""
+    named = {"ckpt": result.parameters.get("checkpoint.name"), "predictions": result.parameters.get("predictions.file")}
+    system = {name: value for name, value in named.items() if value}
+    return {"bench": result.benchmark, **system, "dataset": result.dataset, "split": result.signature.split}
+
+
+def _description(result: Result) -> str:
+    lines = [f"**{title(result)}**", "", *source_note(result.parameters)]
+    lines += [f"- {notice.message}" for notice in result.warnings]
+    lines += [f"- {line}" for line in skipped_by_reason(result)]
+    return "\n".join(lines)[:5000]
+
+
+def _is_generated(run_name: str) -> bool:
+    """Such as "brave-owl-12". MLflow keeps no other record of whether the user chose the name."""
+    words = run_name.split("-")
+    adjectives, nouns = (getattr(name_utils, name, ()) for name in ("_GENERATOR_PREDICATES", "_GENERATOR_NOUNS"))
+    return len(words) == 3 and words[0] in adjectives and words[1] in nouns and words[2].isdigit()
