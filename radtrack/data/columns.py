@@ -1,17 +1,18 @@
 """Decides which column of a table holds the reports and which the ids. Where it cannot know, it asks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
-from typing import Any
 
-from radtrack.data.fields import CONTEXT, PATIENT, is_missing
+from radtrack.data.fields import CONTEXT, PATIENT, Record, as_scalar, is_missing
 from radtrack.errors import InputError, examples, without_text
+from radtrack.paths import user_path
 
-Records = Sequence[Mapping[str, Any]]
+Records = Sequence[Record]
 
 # Each in order of preference.
-_IDS = ("id", "ids", "study_id", "image_id", "dicom_id", "uid", "study")
+IDS = ("id", "ids", "study_id", "image_id", "dicom_id", "uid", "study")
 _PANDAS_INDEX = ("", "unnamed:_0", "index")
 _PREDICTIONS = (
     *("prediction", "predictions", "model_prediction", "pred", "preds", "predicted", "predicted_report"),
@@ -24,7 +25,20 @@ _REFERENCES = (
 _WHOLE_REPORTS = ("report", "reports", "text", "caption", "report_impression")
 _SECTIONS = {"findings": ("findings", "section_findings"), "impression": ("impression", "section_impression")}
 _EITHER_SIDE = (*_WHOLE_REPORTS, *_SECTIONS["findings"], *_SECTIONS["impression"])
-_KNOWN = {*_PREDICTIONS, *_REFERENCES, *_EITHER_SIDE, *CONTEXT, *PATIENT, "context", "prompt", "history", "technique"}
+_PROSE = {
+    *_PREDICTIONS,
+    *_REFERENCES,
+    *_EITHER_SIDE,
+    "indication",
+    "comparison",
+    "context",
+    "prompt",
+    "history",
+    "technique",
+}
+_KNOWN = {*_PROSE, *CONTEXT, *PATIENT, "heatmap", "region", "split"}
+IMAGES = ("image_path", "image_paths", "images", "image", "path", "file_name", "filename", "key_image_path")
+_NO_METADATA = {*_PROSE, *PATIENT, *_PANDAS_INDEX, "id", "split", "image_path", "image_paths", "key_image_path"}
 
 
 @dataclass(frozen=True)
@@ -43,54 +57,73 @@ ANY_REPORT = Side(("report",), other=(*_PREDICTIONS, *_REFERENCES))
 
 def text_columns(records: Records, side: Side, section: str | None, source: str) -> list[str]:
     """One column, or the two sections whose texts are to be joined."""
-    present = _columns(records)
-    if own := _first(side.own, present):
+    present = column_names(records)
+    if own := first_of(side.own, present):
         return [own]
     fallbacks = _WHOLE_REPORTS if section else (*_WHOLE_REPORTS, *_SECTIONS["impression"], *side.other)
-    whole = _first(fallbacks, present)
+    whole = first_of(fallbacks, present)
     chosen = _section_columns(section or "findings", present) or ([whole] if whole else [])
     if not chosen:
         found = examples(without_text(present), most=8)
         raise InputError(
-            f"{source}: no column holds the {section or 'reports'} (found: {found}). Name one {side.own[0]}."
+            f"{source}: no column holds the {section or 'reports'} (found: {found}). "
+            f"Name one {side.own[0]}, or pass --columns {side.own[0]}=NAME."
         )
     # Beside an unknown column of prose, `report` or `text` is as likely to be the reference.
     if side is PREDICTION and (rivals := [name for name in present if name not in _KNOWN and _is_prose(records, name)]):
         raise InputError(
             f"{source}: either {chosen[0]} or {examples(without_text(rivals))} could hold the predictions. "
-            "Name the right one prediction."
+            "Pass --columns prediction=NAME with the right one."
         )
     return chosen
 
 
 def id_column(records: Records, source: str) -> str | None:
-    present = _columns(records)
-    if named := _first(_IDS, present):
+    present = column_names(records)
+    if named := first_of(IDS, present):
         return named
     # Pairing by position would be silently wrong if the rows were sorted by an id that we overlook.
     for name in present:
         if name not in _KNOWN and _could_be_ids([record.get(name) for record in records]):
             if name in _PANDAS_INDEX:
                 return name
-            raise InputError(f"{source}: is {name} the study's id? If so, name it id; if not, remove it.")
+            shown = without_text([name])[0]
+            raise InputError(
+                f"{source}: is {shown} the study's id? If so, pass --columns id={shown}; "
+                "to pair by position, --columns id=none."
+            )
     return None
+
+
+def holds_both_sides(records: Records) -> bool:
+    present = column_names(records)
+    return bool(first_of(_REFERENCES, present) or (first_of(_PREDICTIONS, present) and first_of(_EITHER_SIDE, present)))
+
+
+def metadata_of(record: Record, folder: Path) -> dict[str, str]:
+    """The single values that are neither report text nor the study's identity."""
+    names = (name for name in record if name not in _NO_METADATA and not name.startswith("section_"))
+    metadata = {name: text for name in names if (text := as_scalar(record[name]))}
+    if "heatmap" in metadata:
+        metadata["heatmap"] = str((folder / user_path(metadata["heatmap"].replace("\\", "/"))).absolute())
+    return metadata
 
 
 def are_row_numbers(values: Sequence[object]) -> bool:
     return [str(value) for value in values] == [str(row) for row in range(len(values))]
 
 
-def _columns(records: Records) -> list[str]:
+def column_names(records: Records) -> list[str]:
     return list(dict.fromkeys(name for record in records for name in record))
 
 
-def _first(names: Sequence[str], present: Sequence[str]) -> str | None:
+def first_of(names: Sequence[str], present: Sequence[str]) -> str | None:
     return next((name for name in names if name in present), None)
 
 
 def _section_columns(section: str, present: Sequence[str]) -> list[str]:
     parts = section.split("+")
-    found = [name for part in parts if (name := _first(_SECTIONS[part], present))]
+    found = [name for part in parts if (name := first_of(_SECTIONS[part], present))]
     return found if len(found) == len(parts) else []
 
 

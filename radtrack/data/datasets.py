@@ -1,61 +1,175 @@
-"""Finds the dataset that `--data` and `--dataset` name."""
+"""Finds the dataset that `--data` and `--dataset` name, and loads one of its splits."""
 
+import logging
 import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
-from radtrack.data.annotation import Annotation
-from radtrack.data.split import CUSTOM, Split, dataset_name, known_dataset
-from radtrack.errors import InputError, examples
+from radtrack.data.listing import Listing, make_split
+from radtrack.data.mapping import ColumnMap
+from radtrack.data.sources import ANNOTATION, MANIFEST, REXRANK, Source, sources_at
+from radtrack.data.split import ALL, CUSTOM, Split, dataset_name, known_dataset
+from radtrack.data.split_file import with_split_file
+from radtrack.errors import InputError, examples, without_text
 from radtrack.options.data import DataOptions
 from radtrack.paths import user_path
+from radtrack.records import Notice
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Found:
+    """One dataset under --data, in one or more layouts."""
+
+    path: Path
+    sources: Sequence[Source] = field(repr=False, compare=False)
+
+    @property
+    def name(self) -> str:
+        """What --dataset takes to choose it."""
+        first = self.sources[0]
+        if hinted := first.dataset or (self.path.is_dir() and known_dataset(self.path.resolve().name)):
+            return hinted
+        with suppress(InputError):  # a damaged dataset is named like any other, and explained when it is loaded
+            if first.listing.dataset != CUSTOM:
+                return first.listing.dataset
+        return re.sub(r"[^\w.-]+", "-", self.path.resolve().name if self.path.is_dir() else self.path.stem)
+
+
+def data_location(options: DataOptions) -> Path:
+    from_environment = os.environ.get("RADTRACK_DATA")
+    location = options.data or user_path(from_environment or "data")
+    if location.exists():
+        return location
+    if options.data or from_environment:
+        origin = "--data" if options.data else "RADTRACK_DATA"
+        raise InputError(f"{location}: no such file or folder. Point {origin} at a dataset's folder or file.")
+    raise InputError("No data: pass --data with a dataset's folder or file, or set RADTRACK_DATA.")
+
+
+def find_datasets(options: DataOptions) -> list[Found]:
+    """Every dataset under --data, or those that --dataset names."""
+    location = data_location(options)
+    mapping = ColumnMap(options.columns, for_predictions=False)
+    found = _datasets_at(location, mapping)
+    # A stray table in a root must not hide the datasets in its folders.
+    if location.is_dir() and all(source.layout == MANIFEST for own in found for source in own.sources):
+        folders = [folder for folder in sorted(location.iterdir()) if folder.is_dir() and os.access(folder, os.R_OK)]
+        below = [dataset for folder in folders for dataset in _datasets_at(folder, mapping)]
+        if not found or any(source.layout != MANIFEST for dataset in below for source in dataset.sources):
+            found = below
+    if not found:
+        raise InputError(
+            f"{location}: no annotation.json, ReXrank file, manifest or publisher's layout in it or in its folders. "
+            "Pass the dataset's file itself as --data."
+        )
+    if not options.dataset or [dataset.path for dataset in found] == [location]:
+        return found
+    wanted = dataset_name(options.dataset)
+    by_folder = [dataset for dataset in found if wanted in (dataset.path.name, known_dataset(dataset.path.name))]
+    if matches := by_folder or [dataset for dataset in found if dataset.name == wanted]:
+        return matches
+    names = examples([dataset.path.name for dataset in found], most=10)
+    raise InputError(f"{location}: it holds no {wanted} dataset, only: {names}. Check --data and --dataset.")
 
 
 def load_split(options: DataOptions, prefer_rexrank: bool = False) -> Split:
-    wanted = dataset_name(options.dataset) if options.dataset else None
-    annotation = _choose(_location(options.data), wanted)
-    detected = annotation.detect_dataset()
-    if wanted and detected not in (wanted, CUSTOM):
+    found = find_datasets(options)
+    if len(found) > 1:
+        paths = examples([str(dataset.path) for dataset in found], most=10)
+        way_out = "Pass one of them" if options.dataset else "Choose one with --dataset, or pass its folder"
+        raise InputError(f"Several datasets were found: {paths}. {way_out} as --data.")
+    return split_in(open_dataset(found[0], options, prefer_rexrank), options)
+
+
+def open_dataset(found: Found, options: DataOptions, prefer_rexrank: bool) -> Listing:
+    """The layout that suits the wanted split best, under the name of --dataset and with any split file applied."""
+    source = _choose(found.sources, options, prefer_rexrank)
+    if others := [other.path.name for other in found.sources if other.layout != source.layout]:
+        logger.info("Reading %s. For another layout (%s), pass its file as --data.", source.path, examples(others, 5))
+    return prepared(source.listing, options)
+
+
+def prepared(listing: Listing, options: DataOptions) -> Listing:
+    wanted = dataset_name(options.dataset) if options.dataset else listing.dataset
+    if listing.dataset not in (wanted, CUSTOM):
         raise InputError(
-            f"{annotation.path} is {detected}, not {wanted}. Point --data at {wanted}, or leave --dataset out."
+            f"{listing.source} is {listing.dataset}, not {wanted}. Point --data at {wanted}, or leave --dataset out."
         )
-    return annotation.split(options.split, wanted or detected, options.section)
+    listing = replace(listing, dataset=wanted)
+    return with_split_file(listing, options.split_file, options.split) if options.split_file else listing
 
 
-def _location(data: Path | None) -> Path:
-    from_environment = os.environ.get("RADTRACK_DATA")
-    location = data or user_path(from_environment or "data")
-    if location.exists():
-        return location
-    if data or from_environment:
-        origin = "--data" if data else "RADTRACK_DATA"
-        raise InputError(f"{location}: no such file or folder. Point {origin} at a dataset's annotation.json.")
-    raise InputError("No data: pass --data with the folder that holds annotation.json, or set RADTRACK_DATA.")
+def split_in(listing: Listing, options: DataOptions) -> Split:
+    name = ALL if ALL in listing.splits and options.split == "test" else options.split
+    if name not in listing.splits:
+        splits = examples(without_text(listing.splits), most=6)
+        way_out = "It has no splits; pass a --split-file" if ALL in listing.splits else f"Its splits: {splits}"
+        raise InputError(f"{options.split_file or listing.source}: it has no {name} studies. {way_out}. Check --split.")
+    split = make_split(listing, listing.splits[name].read(), listing.dataset, name, options.section)
+    if name != ALL:
+        return _with_training(split, listing, options)
+    message = (
+        f"{listing.source} has no splits, so all its {len(split.ids)} studies were taken, as the split '{ALL}'. "
+        "The scores do not compare with papers. Choose studies with --split-file."
+    )
+    return replace(split, notices=(Notice("no_split", message),))
 
 
-def _choose(location: Path, wanted: str | None) -> Annotation:
-    if location.is_file():
-        return Annotation(location)
-    if own := _annotation_files(location):
-        return _only(own, "Pass one of them as --data.")
-    files = [file for folder in sorted(location.iterdir()) if folder.is_dir() for file in _annotation_files(folder)]
-    if not files:
-        raise InputError(f"{location}: no annotation.json in it or in its folders. Pass the file itself as --data.")
-    if wanted is None:
-        return _only(files, "Choose one with --dataset, or pass its folder as --data.")
-    by_folder = [file for file in files if wanted in (file.parent.name, known_dataset(file.parent.name))]
-    matches = by_folder or [file for file in files if Annotation(file).detect_dataset() == wanted]
-    if not matches:
-        found = examples([file.parent.name for file in files], most=10)
-        raise InputError(f"{location}: it holds no {wanted} dataset, only: {found}. Check --data and --dataset.")
-    return _only(matches, "Pass one of them as --data.")
+def _datasets_at(location: Path, mapping: ColumnMap) -> list[Found]:
+    sources = sources_at(location, mapping)
+    named = list(dict.fromkeys(source.dataset for source in sources if source.dataset))
+    if len(named) < 2:
+        return [Found(location, sources)] if sources else []
+    groups = [[source for source in sources if source.dataset == name] for name in named]
+    # A file stands for its group when passed as --data, so it should be the one with the test split.
+    return [Found(max(group, key=lambda source: source.split in (None, "test")).path, group) for group in groups]
 
 
-def _annotation_files(folder: Path) -> list[Path]:
-    usual = folder / "annotation.json"
-    return [usual] if os.access(usual, os.F_OK) else sorted(folder.glob("*annotation*.json"))
+def _choose(sources: Sequence[Source], options: DataOptions, prefer_rexrank: bool) -> Source:
+    ordered = sorted(sources, key=lambda source: not (prefer_rexrank and source.layout == REXRANK))
+    if options.split_file:  # ReXrank's files hold one split each, so the others are likelier to have all the ids
+        ordered = sorted(sources, key=lambda source: source.layout == REXRANK)
+    possible = [source for source in ordered if source.split in (None, options.split)]
+    for source in possible:
+        rivals = [other for other in possible if (other.layout, other.split) == (source.layout, source.split)]
+        if len(rivals) > 1 and source.layout in (ANNOTATION, REXRANK, MANIFEST):
+            paths = examples([str(rival.path) for rival in rivals], most=10)
+            raise InputError(f"Several datasets were found: {paths}. Pass one of them as --data.")
+        if options.split_file or options.split in source.listing.splits or ALL in source.listing.splits:
+            # A file without splits is no substitute for a split that a better file lacks.
+            return source if source is possible[0] or ALL not in source.listing.splits else possible[0]
+    return (possible or ordered)[0]
 
 
-def _only(files: list[Path], way_out: str) -> Annotation:
-    if len(files) > 1:
-        raise InputError(f"Several datasets were found: {examples([str(f) for f in files], most=10)}. {way_out}")
-    return Annotation(files[0])
+def _with_training(split: Split, listing: Listing, options: DataOptions) -> Split:
+    holder = listing if "train" in listing.splits or options.split_file else _training_beside(listing, options)
+    if holder is None or "train" not in holder.splits:
+        return split
+    listed = holder.splits["train"]
+    section = options.section if holder is listing else split.section
+
+    @cache
+    def training() -> Split:
+        rows = listed.read()
+        with suppress(InputError):
+            return make_split(holder, rows, split.dataset, "train", section)
+        return make_split(holder, rows, split.dataset, "train", None)
+
+    return replace(split, training=training, training_size=listed.size)
+
+
+def _training_beside(listing: Listing, options: DataOptions) -> Listing | None:
+    """ReXrank publishes no training split, and a manifest may have a file for each split."""
+    for source in sources_at(listing.folder, ColumnMap(options.columns, for_predictions=False)):
+        sibling = source.split == "train" and source.path.suffix == listing.source.suffix
+        if source.path != listing.source and (sibling or (source.layout == ANNOTATION and listing.report_is)):
+            with suppress(InputError):  # a file that was not asked for must not stop the run
+                if source.listing.dataset in (listing.dataset, CUSTOM):
+                    return source.listing
+    return None

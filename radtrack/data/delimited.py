@@ -3,51 +3,92 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from radtrack.data.fields import column_name
-from radtrack.data.files import read_text
+from radtrack.data.files import file_kind, read_text
 from radtrack.errors import InputError, examples, repeated
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 10  # rows
+_HEADER_CHARACTERS = 2**20
 _HEADING = re.compile(
     r"0|(\w+[ _])?(text|report|prediction|reference|output|truth|answer|result|label|caption|finding)s?", re.IGNORECASE
 )
 Row = tuple[int, list[str]]  # line number, cells
+Records = list[tuple[int, dict[str, str]]]
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     row: int
-    delimiter: str
     cells: list[str]
 
+    @property
+    def rank(self) -> tuple[int, int]:
+        """The widest wins, because a title such as "Predictions" also looks like a column's name."""
+        return sum(map(bool, self.cells)), -self.row
 
-def read_delimited(path: Path, wanted: Collection[str]) -> list[tuple[int, dict[str, str]]]:
+
+def read_delimited(path: Path, wanted: Collection[str]) -> Records:
     """Records with their line numbers. The header is the first row that names a `wanted` column.
 
     A file with one column and no header, such as R2Gen's res.csv, gives records with the key `report`.
+    If numbers are `wanted`, the file has no header, and its columns are named 1, 2 and so on.
     """
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    header = _find_header(text, wanted)
-    if header is None:
-        return _without_header(_rows(text, "\t" if path.suffix.lower() == ".tsv" else ",", path), path, wanted)
+    if are_numbered(wanted):
+        return records_of(_rows(text, _steadiest_delimiter(text), path), None, path, wanted)
+    headers = [
+        (header, delimiter)
+        for delimiter in _DELIMITERS
+        if (header := find_header(_first_rows(text, delimiter), wanted))
+    ]
+    if not headers:
+        return records_of(_rows(text, "\t" if file_kind(path) == ".tsv" else ",", path), None, path, wanted)
+    header, delimiter = max(headers, key=lambda found: found[0].rank)
     # A space after the separator is layout only if the header has one too; otherwise it is the report's.
-    rows = _rows(text, header.delimiter, path, spaced=any(cell.startswith(" ") for cell in header.cells[1:]))
-    names = [column_name(cell) for cell in rows[header.row][1]]
+    rows = _rows(text, delimiter, path, spaced=any(cell.startswith(" ") for cell in header.cells[1:]))
+    return records_of(rows, header, path, wanted)
+
+
+def are_numbered(wanted: Collection[str]) -> bool:
+    return any(map(str.isdigit, wanted))
+
+
+def find_header(rows: Iterable[list[str]], wanted: Collection[str]) -> Header | None:
+    candidates = [
+        Header(index, cells)
+        for index, cells in enumerate(islice(rows, _HEADER_WITHIN))
+        if all(len(cell.split()) <= 6 for cell in cells) and any(column_name(cell) in wanted for cell in cells)
+    ]
+    return max(candidates, key=lambda header: header.rank, default=None)
+
+
+def records_of(rows: list[Row], header: Header | None, path: Path, wanted: Collection[str]) -> Records:
+    if header is None and not are_numbered(wanted):
+        return _without_header(rows, path, wanted)
+    if header is None:
+        rows = [(line, cells) for line, cells in rows if any(cells)]
+        names = [str(number) for number, _ in enumerate(rows[0][1] if rows else [], 1)]
+    else:
+        names = [column_name(cell) for cell in rows[header.row][1]]
+        rows = rows[header.row + 1 :]
     if twice := repeated(filter(None, names)):
         raise InputError(f"{path}: more than one column is named {examples(twice)}. Keep one.")
+    named = max((index + 1 for index, name in enumerate(names) if name), default=0)
     # In a table of one column, `""` is an empty report; in a wider one, empty cells are an empty row.
-    body = [
-        (line, cells)
-        for line, cells in rows[header.row + 1 :]
-        if (cells if len(names) == 1 else any(map(str.strip, cells)))
-    ]
-    return [(line, _record(names, cells, f"{path}, line {line}")) for line, cells in body]
+    body = [(line, cells) for line, cells in rows if (cells if len(names) == 1 else any(map(str.strip, cells)))]
+    for line, cells in body:
+        if len(cells) < named or any(map(str.strip, cells[named:])):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under {named} column names. "
+                "Put reports that hold the separator or a line break in double quotes."
+            )
+    return [(line, dict(zip(names[:named], cells, strict=False))) for line, cells in body]
 
 
 def read_lines(path: Path) -> list[str]:
@@ -66,15 +107,14 @@ def _has_heading_or_columns(lines: list[str]) -> bool:
     return bool(heading) or (bool(lines) and all(re.match(r"\S+\t", line) for line in lines))
 
 
-def _find_header(text: str, wanted: Collection[str]) -> _Header | None:
-    candidates = [
-        _Header(index, delimiter, cells)
-        for delimiter in _DELIMITERS
-        for index, cells in enumerate(islice(csv.reader(io.StringIO(text), delimiter=delimiter), _HEADER_WITHIN))
-        if any(column_name(cell) in wanted for cell in cells) and all(len(cell.split()) <= 6 for cell in cells)
-    ]
-    # The widest, because a title such as "Predictions" also looks like a column's name.
-    return max(candidates, key=lambda header: (sum(map(bool, header.cells)), -header.row), default=None)
+def _first_rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    return islice(csv.reader(io.StringIO(text[:_HEADER_CHARACTERS]), delimiter=delimiter), _HEADER_WITHIN)
+
+
+def _steadiest_delimiter(text: str) -> str:
+    """Reports hold commas too, but not the same number in every row."""
+    widths = {delimiter: {len(cells) for cells in _first_rows(text, delimiter) if cells} for delimiter in "\t;|,"}
+    return next((delimiter for delimiter, seen in widths.items() if len(seen) == 1 and seen != {1}), ",")
 
 
 def _rows(text: str, delimiter: str, path: Path, spaced: bool = False) -> list[Row]:
@@ -93,21 +133,13 @@ def _rows(text: str, delimiter: str, path: Path, spaced: bool = False) -> list[R
     return rows
 
 
-def _record(names: list[str], cells: list[str], place: str) -> dict[str, str]:
-    named = max(index for index, name in enumerate(names) if name) + 1
-    if len(cells) < named or any(map(str.strip, cells[named:])):
-        raise InputError(
-            f"{place}: {len(cells)} cells under {named} column names. "
-            "Put reports that hold the separator or a line break in double quotes."
-        )
-    return dict(zip(names[:named], cells[:named], strict=True))
-
-
-def _without_header(rows: list[Row], path: Path, wanted: Collection[str]) -> list[tuple[int, dict[str, str]]]:
+def _without_header(rows: list[Row], path: Path, wanted: Collection[str]) -> Records:
     rows = [(line, cells) for line, cells in rows if len(cells) == 1 or any(cells)]
     if any(any(cells[1:]) for _, cells in rows) or _has_heading_or_columns([cells[0] for _, cells in rows]):
+        role = next(iter(wanted))
         raise InputError(
             f"{path}: no header names a column of reports ({examples(wanted, most=4)}). "
-            f"Start the file with a row such as: id,{next(iter(wanted))}"
+            f"Start the file with a row such as id,{role}, or pass --columns {role}=NAME; "
+            f"for a file without a header, --columns id=1,{role}=2."
         )
     return [(line, {"report": cells[0]}) for line, cells in rows]

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from radtrack.data.limits import check_report_length
 from radtrack.errors import InputError
 
-CONTEXT = ("indication", "comparison", "age", "sex")
+CONTEXT = ("indication", "comparison", "age", "sex", "context")
 FRONTAL_VIEWS = ("frontal", "pa", "ap")
-PATIENT = ("patient_id", "subject_id", "patient")
+PATIENT = ("patient_id", "subject_id", "patient", "patientid", "deid_patient_id")
+Record = Mapping[str, Any]
 
 
 @lru_cache(maxsize=256)
@@ -27,14 +29,32 @@ def with_plain_names(record: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def is_missing(value: object) -> bool:
-    return value is None or value is pd.NA or (isinstance(value, Real) and math.isnan(value))
+    if isinstance(value, str):
+        return False
+    return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, Real) and math.isnan(value))
+
+
+def is_blank(value: object) -> bool:
+    """Missing, or one of the ways in which a table writes that."""
+    return value.strip().lower() in ("", "nan") if isinstance(value, str) else is_missing(value)
+
+
+def as_list(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | np.ndarray) else [] if is_missing(value) else [value]
+
+
+def as_scalar(value: object) -> str | None:
+    """A single value as text; 61.0 is how pandas holds 61 in a column with gaps."""
+    if is_blank(value) or isinstance(value, list | tuple | dict | bytes | np.ndarray):
+        return None
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
 
 
 def as_id(value: object, place: str) -> str:
-    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
-        return str(value).removesuffix(".0")
     if isinstance(value, str) and value.strip():
         return value.strip()
+    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
+        return str(value).removesuffix(".0")
     raise InputError(f"{place}: the id is empty, or neither text nor a number. Give every study an id.")
 
 
@@ -48,15 +68,22 @@ def as_text(value: object, place: str) -> str | None:
         return None
     if not isinstance(value, str):
         raise InputError(f"{place}: the report is of type {type(value).__name__}. It must be text.")
+    check_report_length(value, place)
     # Half a surrogate pair, left by a cut-off escape, could not be stored or sent to a scorer.
     return value if value.isascii() else value.encode(errors="replace").decode()
 
 
-def patient_of(record: Mapping[str, Any], place: str) -> str | None:
-    known = (record[name] for name in PATIENT if not is_missing(record.get(name)) and record[name] != "")
+def patient_of(record: Record, place: str) -> str | None:
+    known = (record[name] for name in PATIENT if name in record and not is_blank(record[name]))
     return next((as_id(value, place) for value in known), None)
 
 
-def study_of(record: Mapping[str, Any]) -> str | None:
+def study_of(record: Record) -> str | None:
     """MIMIC-CXR has a record per image; without a patient, at least those of one study must move together."""
-    return None if is_missing(record.get("study_id")) else f"study {record['study_id']}"
+    return None if is_blank(record.get("study_id")) else f"study {record['study_id']}"
+
+
+def number_in(study_id: str) -> str:
+    """One spelling for 00123, 123 and 123.0, between which spreadsheets convert. Other ids stay as they are."""
+    match = re.fullmatch(r"(\d+)(?:[.,]0+)?", study_id)
+    return match[1].lstrip("0") if match else study_id

@@ -1,10 +1,14 @@
 """Text and JSON files, in the encodings that editors and spreadsheets save."""
 
 import codecs
+import gzip
+import io
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
+from radtrack.data import limits
 from radtrack.errors import InputError, examples, repeated
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
@@ -15,14 +19,37 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_CONTAINERS = (dict, list)
+_GZIP = b"\x1f\x8b"
+
+
+def file_kind(path: Path) -> str:
+    """The extension that tells the format, also under a .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with every kind of line end turned into a newline."""
+    """The file's text, unpacked if it is gzipped, with every kind of line end turned into a newline."""
     try:
+        limits.check_file_size(path.stat().st_size, path)
         content = path.read_bytes()
+        if content.startswith(_GZIP):
+            content = _unpacked(content, path)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: the compressed file is damaged or cut off. Copy or download it again.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read it ({error.strerror}). Check the path.") from None
+    return decode(content, path)
+
+
+def _unpacked(content: bytes, path: Path) -> bytes:
+    # Measured first, so that a small file that unpacks to too much never fills the memory.
+    with gzip.open(io.BytesIO(content)) as file:
+        limits.check_file_size(file.seek(limits.FILE_BYTES + 1), path)
+    return gzip.decompress(content)
+
+
+def decode(content: bytes, source: object) -> str:
     marked = [encoding for mark, encoding in _BYTE_ORDER_MARKS if content.startswith(mark)]
     for encoding in marked[:1] or ["utf-8", "cp1252"]:
         try:
@@ -31,7 +58,7 @@ def read_text(path: Path) -> str:
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path}: not a text file in a known encoding. Save it as UTF-8.")
+    raise InputError(f"{source}: not a text file in a known encoding. Save it as UTF-8.")
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
@@ -44,12 +71,27 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         return members
 
     try:
-        return json.loads(text, object_pairs_hook=without_repeats)
+        content = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{path}, {place}: not valid JSON ({error.msg}). Repair it or save it again.") from None
     except RecursionError:
-        raise InputError(f"{path}: the JSON is nested too deeply to be a list of reports.") from None
+        raise _too_deep(path) from None
+    except InputError:
+        raise
+    except ValueError:  # Python refuses integers of thousands of digits
+        raise InputError(f"{path}: the JSON holds a number that is too long. Write it as text.") from None
+    level = [content] if isinstance(content, dict | list) else []
+    for _ in range(limits.NESTING):
+        members = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [member for group in members for member in group if isinstance(member, _CONTAINERS)]
+        if not level:
+            return content
+    raise _too_deep(path)
+
+
+def _too_deep(path: Path) -> InputError:
+    return InputError(f"{path}: the JSON is nested too deeply; the limit is {limits.NESTING} levels. Flatten it.")
 
 
 def read_json(path: Path) -> Any:

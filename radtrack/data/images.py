@@ -12,6 +12,7 @@ from PIL import Image
 
 from radtrack.data.delimited import read_delimited
 from radtrack.data.fields import FRONTAL_VIEWS
+from radtrack.data.split import Split
 from radtrack.errors import InputError, examples, first_line
 from radtrack.records import Study
 
@@ -19,6 +20,13 @@ logger = logging.getLogger(__name__)
 
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _VIEWS_FILE = "images_manifest.csv"
+
+
+def split_images(split: Split, studies: Sequence[Study], image_folder: Path | None = None) -> list[Study]:
+    """`locate_images` for some of a split's studies, wherever its layout keeps the images."""
+    if split.unpack:
+        split.unpack(studies)
+    return locate_images(studies, split.folder or Path(split.source).parent, image_folder)
 
 
 def locate_images(studies: Sequence[Study], dataset_folder: Path, image_folder: Path | None) -> list[Study]:

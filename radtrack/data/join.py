@@ -1,11 +1,12 @@
 """Gives each study its one prediction."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
+from radtrack.data.fields import number_in
 from radtrack.data.reports import Reports
-from radtrack.data.split import Split
+from radtrack.data.split import ALL, Split
 from radtrack.errors import InputError, examples, repeated, without_text
 from radtrack.records import Notice, Study
 
@@ -27,6 +28,8 @@ def join(
             f"{len(missing)} of {len(studies)} studies have no prediction ({examples(without_text(missing))})"
         )
         ways_out.append("Add the missing ones, or pass --missing empty.")
+        if split.name == ALL:
+            ways_out.append("To score only a part of the dataset, list its ids in a --split-file.")
     if twice:
         problems.append(f"{len(twice)} repeated ({examples(twice)})")
         ways_out.append("Keep one prediction per id.")
@@ -43,7 +46,7 @@ def join(
 
 def _prediction_ids(predictions: Reports, split: Split, studies: Sequence[Study]) -> tuple[Sequence[str], list[Notice]]:
     if predictions.ids is not None and split.has_ids:
-        return _as_spelled_in(split.ids, predictions.ids), []
+        return as_spelled_in(split.ids, predictions.ids, split.aliases), []
     if predictions.ids and (twice := repeated(predictions.ids)):
         raise InputError(f"{predictions.source}: repeated ids ({examples(twice)}). Keep one prediction per id.")
     count = len(predictions.texts)
@@ -57,16 +60,13 @@ def _prediction_ids(predictions: Reports, split: Split, studies: Sequence[Study]
     return ids, [notice]
 
 
-def _as_spelled_in(known: Sequence[str], ids: Sequence[str]) -> list[str]:
-    """Undo what spreadsheets do to numeric ids (00123 to 123 to 123.0), where only one study can be meant."""
+def as_spelled_in(known: Sequence[str], ids: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
+    """Undo what spreadsheets do to numeric ids, and resolve aliases, where only one study can be meant."""
     exact = set(known)
     if exact.issuperset(ids):
         return list(ids)
-    counts = Counter(map(_number, known))
-    by_number = {_number(study_id): study_id for study_id in known if counts[_number(study_id)] == 1}
-    return [study_id if study_id in exact else by_number.get(_number(study_id), study_id) for study_id in ids]
-
-
-def _number(study_id: str) -> str:
-    match = re.fullmatch(r"(\d+)(?:[.,]0)?", study_id)
-    return match[1].lstrip("0") if match else study_id
+    meant = defaultdict(set)
+    for spelling, study_id in chain(zip(known, known, strict=True), aliases.items()):
+        meant[number_in(spelling)].add(study_id)
+    only = {spelling: studies.pop() for spelling, studies in meant.items() if len(studies) == 1}
+    return [study_id if study_id in exact else only.get(number_in(study_id), study_id) for study_id in ids]

@@ -1,22 +1,30 @@
 """One split of a dataset: what every dataset reader returns."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from pathlib import Path
 
 from radtrack.data.reports import Reports
 from radtrack.errors import InputError, examples, repeated
-from radtrack.records import Study
+from radtrack.records import Notice, Study
 from radtrack.text import split_sections
 
 IU_XRAY, MIMIC_CXR, CHEXPERT_PLUS, SYNTHETIC, CUSTOM = ("iu-xray", "mimic-cxr", "chexpert-plus", "synthetic", "custom")
 REXGRADIENT, FG_CXR = "rexgradient", "fg-cxr"
 _SPELLINGS = {
-    **dict.fromkeys(("iu", "iuxray", "openi"), IU_XRAY),
+    **dict.fromkeys(("iu", "iuxray", "openi", "nlmcxr"), IU_XRAY),
     **dict.fromkeys(("mimic", "mimiccxr", "mimiccxrjpg"), MIMIC_CXR),
     "chexpertplus": CHEXPERT_PLUS,
-    **dict.fromkeys(("rexgradient", "gradienthealth"), REXGRADIENT),
+    **dict.fromkeys(("rexgradient", "rexgradient160k", "gradienthealth"), REXGRADIENT),
     "fgcxr": FG_CXR,
+}
+ALL = "all"  # the one "split" of a dataset that has none
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
 }
 
 
@@ -29,8 +37,13 @@ class Split:
     ids: Sequence[str] = field(repr=False)  # in the file's order, with or without a reference
     studies: Sequence[Study] = field(repr=False)  # those that have a reference
     has_ids: bool = True  # false when `ids` are only row numbers
-    training: Callable[[], "Split"] | None = None
+    training: Callable[[], "Split"] | None = None  # None without a training split; it holds another section if it must
+    training_size: int = 0  # roughly, known without reading it
     unit: str | None = None  # fgcxr's: "region" when each of `studies` is one region of a study
+    folder: Path | None = None  # where images are looked for, if not beside the source
+    unpack: Callable[[Sequence[Study]], None] | None = None  # writes out images that the source embeds
+    aliases: Mapping[str, str] = field(default_factory=dict, repr=False)  # the publisher's other names for an id
+    notices: tuple[Notice, ...] = ()
 
     def __post_init__(self) -> None:
         if twice := repeated(self.ids):
@@ -39,8 +52,21 @@ class Split:
             raise InputError(f"{self.source}: no study in the {self.name} split has a reference ({self.section}).")
 
 
+def known_split(name: object) -> str | None:
+    return _SPLIT_NAMES.get(str(name).strip().lower())
+
+
 def known_dataset(name: str) -> str | None:
     return _SPELLINGS.get("".join(filter(str.isalnum, name.lower())))
+
+
+def split_named_in(path: Path) -> str | None:
+    return next(filter(None, map(known_split, reversed(re.split(r"[\W_]+", path.name)))), None)
+
+
+def dataset_named_in(path: Path) -> str | None:
+    letters = "".join(filter(str.isalnum, path.name.lower()))
+    return next((name for spelling, name in _SPELLINGS.items() if spelling != "iu" and spelling in letters), None)
 
 
 def dataset_name(name: str) -> str:
@@ -60,6 +86,8 @@ def take_section(reports: Sequence[str | None], section: str | None) -> tuple[st
 
     Also returns the section that the result holds, or None if the reports have no labels to tell by.
     """
+    if sum("impression" in report.lower() for report in reports if report) <= len(reports) / 2:
+        return None, reports  # spares splitting a large training set
     parts = [split_sections(report or "") for report in reports]
     if sum("impression" in sections for sections in parts) <= len(reports) / 2:
         return None, reports
@@ -68,24 +96,31 @@ def take_section(reports: Sequence[str | None], section: str | None) -> tuple[st
     return "findings+impression", reports
 
 
+def section_in(column: str | None) -> str:
+    """What unlabelled reports count as when the user does not say."""
+    return "impression" if column in ("impression", "section_impression") else "findings"
+
+
+def row_numbers(count: int) -> list[str]:
+    return [f"{row:0{len(str(count))}}" for row in range(count)]
+
+
 def split_from_references(references: Reports, dataset: str | None, name: str, section: str | None) -> Split:
     """A bare list of references, whose dataset, split and section are what the user says."""
-    width = len(str(len(references.texts)))
-    ids = references.ids or [f"{row:0{width}}" for row in range(len(references.texts))]
+    ids = references.ids or row_numbers(len(references.texts))
     labelled, texts = take_section(references.texts, section)
     patients = references.patients or [None] * len(ids)
+    metadata = references.metadata or [{}] * len(ids)
     studies = [
-        Study(study_id, text, patient=patient)
-        for study_id, text, patient in zip(ids, texts, patients, strict=True)
+        Study(study_id, text, patient=patient, metadata=columns)
+        for study_id, text, patient, columns in zip(ids, texts, patients, metadata, strict=True)
         if text is not None
     ]
     return Split(
         references.source,
         dataset_name(dataset) if dataset else CUSTOM,
         name,
-        labelled
-        or section
-        or ("impression" if references.column in ("impression", "section_impression") else "findings"),
+        labelled or section or section_in(references.column),
         ids,
         studies,
         has_ids=references.ids is not None,

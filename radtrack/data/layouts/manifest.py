@@ -1,0 +1,95 @@
+"""A user's own table, with a row for each study or for each image."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+from radtrack.data import fields
+from radtrack.data.columns import IDS, IMAGES, column_names, first_of, id_column
+from radtrack.data.fields import Record
+from radtrack.data.listing import Listing, Row, by_split, detect_dataset
+from radtrack.data.mapping import ColumnMap
+from radtrack.data.split import ALL, known_split, row_numbers
+from radtrack.data.tables import Table
+from radtrack.errors import InputError
+
+_VIEWS = ("views", "view", "projection", "viewposition", "view_position", "frontal_lateral")
+_TEXTS = ("reference", "report", "text", "findings", "impression", "section_findings", "section_impression")
+_BETWEEN_NAMES = re.compile(r"[;|\n]|(?<=\.\w{3}),|(?<=\.\w{4}),|(?<=['\"]),|(?<=['\"]) (?=['\"])")
+
+
+def read_manifest(path: Path, table: Table, mapping: ColumnMap) -> Listing:
+    if not table.has_columns:
+        raise InputError(
+            f"{path}: not a dataset, whose studies have an id, a report and images. "
+            "To score against a plain list of references, pass it as --refs."
+        )
+    records = mapping.apply(table.items, path)
+    rows, has_ids = rows_in(records, table.places, str(path), mapping.by_position)
+    own_name = known_split(path.name.partition(".")[0]) or ALL
+    studies = one_per_study(zip(split_names(rows, own_name), rows, strict=True))
+    dataset = detect_dataset(rows[0].values, path.parent)
+    return Listing(path, path.parent, dataset, by_split(studies), blank_is_missing=table.cells, has_ids=has_ids)
+
+
+def rows_in(records: Sequence[Record], places: Sequence[str], source: str, by_position: bool) -> tuple[list[Row], bool]:
+    """The rows, and whether they have ids. Without an id column, a study is named by its first image."""
+    present = column_names(records)
+    images, views = first_of(IMAGES, present), first_of(_VIEWS, present)
+    paths = [_names(record.get(images or "")) for record in records]
+    by_image = all(paths) and not first_of(IDS, present) and not by_position
+    key = None if by_position or by_image else id_column([{**record, images or "": None} for record in records], source)
+    rows = []
+    for record, place, own, number in zip(records, places, paths, row_numbers(len(records)), strict=True):
+        study_id = fields.as_id(record.get(key) if key else own[0] if by_image else number, place)
+        values = {name: value for name, value in record.items() if name not in (key, images)}
+        values |= {"id": study_id, "image_path": own, "views": _names(record.get(views or ""), r"[;|,]")}
+        image = PurePosixPath(study_id)
+        rows.append(Row(study_id, values, place, (image.name, image.stem) if by_image else ()))
+    return rows, bool(key) or by_image
+
+
+def split_names(rows: Sequence[Row], otherwise: str) -> list[str]:
+    names = [fields.as_scalar(row.values.get("split")) for row in rows]
+    if not any(names):
+        return [otherwise] * len(rows)
+    if None in names:
+        raise InputError(
+            f"{rows[names.index(None)].place}: its split is empty. Write train, val, test or another name."
+        )
+    return [known_split(name) or str(name) for name in names]
+
+
+def one_per_study(rows: Iterable[tuple[str, Row]]) -> list[tuple[str, Row]]:
+    """Joins the rows that give further images of one study."""
+    studies: dict[tuple[str, str], Row] = {}
+    for split, row in rows:
+        first = studies.setdefault((split, row.id), row)
+        if first is row:
+            continue
+        old, new = first.values, row.values
+        if not new["image_path"] or set(new["image_path"]) & set(old["image_path"]) or _texts(old) != _texts(new):
+            raise InputError(
+                f"{row.place}: it repeats the id of {first.place.rpartition(', ')[2]}. "
+                "The rows of one study must have the same report and different images."
+            )
+        values = {**old, "image_path": old["image_path"] + new["image_path"], "views": _views(old) + _views(new)}
+        studies[split, row.id] = first._replace(values=values, aliases=first.aliases + row.aliases)
+    return [(split, row) for (split, _), row in studies.items()]
+
+
+def _texts(values: Record) -> list[str | None]:
+    return [fields.as_scalar(values.get(name)) for name in _TEXTS]
+
+
+def _views(values: Record) -> list[str]:
+    return list(values["views"]) or [""] * len(values["image_path"])
+
+
+def _names(value: object, between: str | re.Pattern[str] = _BETWEEN_NAMES) -> list[str]:
+    """A list, or a cell that holds one: a.png;b.png, or ['a.png', 'b.png'] as pandas writes it."""
+    if not isinstance(value, str):
+        return fields.as_list(value)
+    text = value.strip()
+    listed = text[1:-1] if text.startswith(("[", "(")) and text.endswith(("]", ")")) else text
+    return [name for part in re.split(between, listed) if not fields.is_blank(name := part.strip().strip("'\""))]

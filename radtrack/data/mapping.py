@@ -1,0 +1,73 @@
+"""What `--columns` says: which of a file's columns plays which role."""
+
+from collections.abc import Collection, Sequence
+
+from radtrack.data.columns import IDS, column_names
+from radtrack.data.fields import CONTEXT, Record, column_name
+from radtrack.errors import InputError, examples, unknown, without_text
+
+# Each role, and the column name under which the readers look for it first.
+_ROLES = {
+    **{role: role for role in ("id", "prediction", "reference", "findings", "impression")},
+    "report": "reference",
+    "image": "image_path",
+    "view": "views",
+    "patient": "patient_id",
+    **{role: role for role in ("split", "heatmap", "region", *CONTEXT)},
+}
+_EITHER_FILE = ("id", "heatmap", "region")
+
+
+class ColumnMap:
+    """One set of pairs serves the predictions and the references, so each file takes those that concern it."""
+
+    def __init__(self, pairs: Sequence[str] | None, for_predictions: bool) -> None:
+        self._pairs: list[tuple[str, str]] = []
+        for pair in pairs or ():
+            role, _, column = map(column_name, pair.partition("="))
+            if not column:
+                raise InputError(f"--columns {pair}: write ROLE=COLUMN, as in id=uid,prediction=gen.")
+            if role not in _ROLES:
+                raise unknown("role in --columns:", role, _ROLES)
+            self._pairs.append((_ROLES[role], column))
+        self.for_predictions = for_predictions
+
+    @property
+    def roles(self) -> set[str]:
+        return {role for role, _ in self._pairs}
+
+    @property
+    def by_position(self) -> bool:
+        return ("id", "none") in self._pairs
+
+    @property
+    def headings(self) -> list[str]:
+        """Those by which the header of a table is known."""
+        return [column for role, column in self._pairs if self._must_have(role)]
+
+    def apply(self, records: Sequence[Record], source: object) -> Sequence[Record]:
+        """The records with their columns renamed. A column that this file should have and lacks is an error."""
+        present = column_names(records) if self._pairs else []
+        renames = self._renames(present)
+        for role, column in self._pairs:
+            if role not in renames and (self._must_have(role) or (role == "id" and self._lacks_ids(present))):
+                found = examples(without_text(present), most=12)
+                raise InputError(f"{source}: it has no column {column} (found: {found}). Check --columns.")
+        return self.renamed(records)
+
+    def renamed(self, records: Sequence[Record]) -> Sequence[Record]:
+        if not self._pairs:
+            return records
+        present = column_names(records)
+        renames = self._renames(present)
+        kept = {name: name for name in present if name not in renames.values()} | renames
+        return [{name: record[column] for name, column in kept.items() if column in record} for record in records]
+
+    def _renames(self, present: Collection[str]) -> dict[str, str]:
+        return {role: column for role, column in reversed(self._pairs) if column in present}
+
+    def _must_have(self, role: str) -> bool:
+        return role not in _EITHER_FILE and (role == "prediction") == self.for_predictions
+
+    def _lacks_ids(self, present: Collection[str]) -> bool:
+        return not self.by_position and not any(name in present for name in IDS)

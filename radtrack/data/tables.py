@@ -1,0 +1,114 @@
+"""The items of a file in any of the formats for tables and lists, before their columns mean anything."""
+
+from collections.abc import Collection, Iterable, Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from radtrack.data import fields, limits
+from radtrack.data.columns import are_row_numbers
+from radtrack.data.delimited import read_delimited, read_lines
+from radtrack.data.files import file_kind, parse_json, read_json, read_text
+from radtrack.data.spreadsheets import read_spreadsheet
+from radtrack.errors import InputError, first_line
+
+KINDS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet", ".txt")
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    items: list[Any]  # texts, or records with plain column names
+    places: list[str]  # of each item, for messages
+    keys: list[str] | None = None  # if the items stood under ids
+    cells: bool = False  # every value is text, so a missing one is an empty one
+
+    def __post_init__(self) -> None:
+        if not self.items:
+            raise InputError(f"{self.source}: there are no reports in it.")
+
+    @property
+    def has_columns(self) -> bool:
+        return all(isinstance(item, dict) for item in self.items)
+
+
+def read_table(path: Path, wanted: Collection[str]) -> Table:
+    """`wanted` are the column names by which a header is known."""
+    kind, source = file_kind(path), str(path)
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{path}: no such file. Check the path.")
+    if kind in (".csv", ".tsv", ".xlsx"):
+        rows = read_spreadsheet(path, wanted) if kind == ".xlsx" else read_delimited(path, wanted)
+        return Table(source, [row for _, row in rows], [f"{path}, line {line}" for line, _ in rows], cells=True)
+    if kind in (".jsonl", ".ndjson"):
+        lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+        items = [_plain(parse_json(line, path, number)) for number, line in lines]
+        return Table(source, items, [f"{path}, line {number}" for number, _ in lines])
+    readers = {".json": read_json, ".parquet": _read_parquet, ".txt": read_lines}
+    if kind not in readers:
+        raise InputError(
+            f"{path}: cannot read this kind of file. Use .csv, .tsv, .xlsx, .json, .jsonl, .parquet or .txt."
+        )
+    return as_table(readers[kind](path), source)
+
+
+def as_table(values: object, source: str) -> Table:
+    """From a list or a mapping by id, whose items are texts or records."""
+    if isinstance(values, pd.DataFrame):
+        values = values.reset_index(allow_duplicates=True).to_dict("records")
+    if isinstance(values, Mapping):
+        values = _unwrapped(values, source)
+    if is_keyed(values):
+        return _keyed_table(list(values.items()), source)  # type: ignore[attr-defined]
+    if isinstance(values, str | bytes | Set) or not isinstance(values, Iterable):
+        raise InputError(f"{source}: expected a list of reports or a dict by id, not a {type(values).__name__}.")
+    items = [_plain(item) for item in values]
+    return Table(source, items, [f"{source}, item {number + 1}" for number in range(len(items))])
+
+
+def is_keyed(values: object) -> bool:
+    """A Series with pandas' default index has positions, not ids."""
+    if isinstance(values, pd.Series):
+        return bool(values.index.name) or not are_row_numbers(list(values.index))
+    return isinstance(values, Mapping)
+
+
+def _keyed_table(pairs: list[tuple[Any, Any]], source: str) -> Table:
+    keys = [fields.as_id(key, source) for key, _ in pairs]
+    places = [f"{source}, entry {number + 1}" for number in range(len(pairs))]
+    items = [_plain(item) for _, item in pairs]
+    records = [
+        (item, key, place) for item, key, place in zip(items, keys, places, strict=True) if isinstance(item, dict)
+    ]
+    differing = [key for record, key, place in records if fields.as_id(record.setdefault("id", key), place) != key]
+    if differing and not are_row_numbers(keys):
+        raise InputError(f"{source}: its records have other ids than the keys they stand under. Keep one kind.")
+    return Table(source, items, places, keys)
+
+
+def _plain(item: object) -> object:
+    return fields.with_plain_names(item) if isinstance(item, Mapping) else item
+
+
+def _unwrapped(content: Mapping[Any, Any], source: str) -> object:
+    """The list in {"model": ..., "results": [{...}, ...]}."""
+    if {"train", "test"} <= content.keys():
+        raise InputError(f"{source}: this is a dataset with splits, not a list of reports. Pass it as --data.")
+    tables = [value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    return tables[0] if len(tables) == 1 else content
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
+
+    try:
+        about = parquet.read_metadata(path)
+        limits.check_file_size(sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)), path)
+        # Arrow's own types keep an id above 2**53 exact in a column with gaps.
+        return pd.read_parquet(path, dtype_backend="pyarrow")
+    except InputError:
+        raise
+    except (OSError, ValueError, ArrowException) as error:
+        raise InputError(f"{path}: not a readable Parquet file ({first_line(error)}).") from None
