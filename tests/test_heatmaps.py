@@ -153,6 +153,17 @@ def test_maps_without_any_gaze():
     assert [estimates[key].value for key in ("fg_iou", "bg_iou", "fw_iou", "ssim")] == [0, 100, 100, 1]
 
 
+def test_the_signature_follows_the_experts_maps_alone():
+    def signature(rows, prediction=0.5):
+        texts = [""] * len(rows)
+        studies = [Study(name, "", gaze=partial(blob, 30, 40, row)) for name, row in rows.items()]
+        heatmaps = [partial(blob, 24, 24, prediction)] * len(rows)
+        return measure_heatmaps(Pairs(texts, texts, texts, texts, "", studies=studies, heatmaps=heatmaps)).signature
+
+    assert signature({"a": 0.2, "b": 0.6}) == signature({"b": 0.6, "a": 0.2}, prediction=0.1)
+    assert signature({"a": 0.2, "b": 0.6}) != signature({"a": 0.6, "b": 0.2})
+
+
 def test_every_study_needs_both_maps():
     with pytest.raises(InputError, match="Of 2 studies, 1 have an expert heatmap and 0 a predicted one"):
         measure([partial(blob, 9, 9), None], [])

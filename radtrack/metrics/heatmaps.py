@@ -1,6 +1,7 @@
 """FG-CXR's comparison of predicted heatmaps with the experts' gaze."""
 
 from collections.abc import Mapping
+from hashlib import sha256
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from PIL import Image
 from scipy.ndimage import uniform_filter
 
 from radtrack.errors import InputError, examples
+from radtrack.hashing import digest
 from radtrack.metrics.base import Family, Measurement, Metric, Pairs, mean_of
 from radtrack.progress import progress
 from radtrack.records import Notice
@@ -61,12 +63,13 @@ def measure_heatmaps(pairs: Pairs) -> Measurement:
             f"Of {len(pairs.predictions)} studies, {len(gazes)} have an expert heatmap and {len(pairs.heatmaps)} a "
             "predicted one. The heatmap metrics need both for each: add them, or choose other --metrics."
         )
-    rows = []
+    rows, hashes = [], []
     flagged: dict[str, list[str]] = {code: [] for code in _WARNINGS}
     with progress("Comparing heatmaps", len(gazes)) as advance:
         for study, gaze, heatmap in zip(pairs.studies, gazes, pairs.heatmaps, strict=True):
-            row, flags = _compare(gaze(), heatmap())
+            row, truth_hash, flags = _compare(gaze(), heatmap())
             rows.append(row)
+            hashes.append((study.id, truth_hash))
             for code in filter(flags.get, flags):
                 flagged[code].append(study.id)
             advance(1)
@@ -75,20 +78,21 @@ def measure_heatmaps(pairs: Pairs) -> Measurement:
         for code, ids in flagged.items()
         if ids
     ]
-    return Measurement(np.array(rows), f"variant:fgcxr|crop:{SIDE}", warnings=warnings)
+    return Measurement(np.array(rows), f"variant:fgcxr|gaze:{digest(sorted(hashes))}", warnings=warnings)
 
 
-def _compare(gaze: Map, heatmap: Map) -> tuple[Array, Mapping[str, bool]]:
+def _compare(gaze: Map, heatmap: Map) -> tuple[Array, str, Mapping[str, bool]]:
     truth, prediction = truth_view(gaze), prediction_view(heatmap, gaze.shape)
     row = map_statistics(truth, prediction)
     height, width = heatmap.shape
     stretch = abs(np.log(height / width * gaze.shape[1] / gaze.shape[0]))
-    return row, {
+    flags = {
         "identical_heatmaps": row[_IDENTICAL] > 0,
         "empty_heatmaps": not prediction.any(),
         "empty_gaze": row[_TRUE_POSITIVE] + row[_FALSE_NEGATIVE] == 0,
         "heatmap_aspect": height != width and stretch > _ASPECT_TOLERANCE,
     }
+    return row, sha256(_levels(truth).tobytes()).hexdigest(), flags
 
 
 def _centre_square(heatmap: Map, shape: tuple[int, ...]) -> Map:
@@ -124,13 +128,17 @@ def _normalised(view: Map) -> Map:
     return np.ascontiguousarray(view / max(view.max(), 1e-6), dtype=np.float32)
 
 
+def _levels(view: Map) -> NDArray[np.uint8]:
+    return np.rint(view * 255).astype(np.uint8)
+
+
 def _foreground(truth: Map) -> NDArray[np.bool_]:
     """Above the lowest fifth of the distinct values.
 
     Counting them in 256 levels changes nothing for an 8-bit map. Without it, every pixel of a finer one would be
     distinct, and four fifths of any image foreground.
     """
-    levels = np.rint(truth * 255).astype(np.intp)
+    levels = _levels(truth)
     distinct = np.flatnonzero(np.bincount(levels.ravel()))
     return np.asarray(levels > distinct[len(distinct) // 5])
 
