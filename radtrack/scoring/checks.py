@@ -1,27 +1,27 @@
 """Counts and warnings that tell a reader how far to trust a run's scores."""
 
+import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from radtrack.benchmarks import find_benchmark
 from radtrack.data.split import SYNTHETIC
 from radtrack.errors import examples
+from radtrack.metrics.catalog import find_metric
 from radtrack.metrics.estimate import RELIABLE_FROM
 from radtrack.records import Estimate, Notice
+from radtrack.scoring.hollow import find_signs, training_if_quick
 from radtrack.scoring.task import Task
-from radtrack.text import has_words
+from radtrack.text import has_words, split_sections, without_section_labels
 
 _ODD_SPACING = re.compile(r"[^\S ]|^ | $")
 _SPECIAL_TOKEN = re.compile(r"</?s>|<pad>|<\|\w+\|>|\[(CLS|SEP|PAD)\]")
-_SECTION_LABEL = re.compile(r"\b(findings|impression) ?:", re.IGNORECASE)
-_COLLAPSE_FROM_STUDIES = 20
-_COLLAPSE_SHARE = 0.1  # of the number of distinct references
+_LABEL_WORD = re.compile("finding|impression", re.IGNORECASE)
 
 
 def diagnose(task: Task, predictions: Sequence[str]) -> dict[str, float]:
     return {
-        "distinct_reports": len(_tally(predictions)),
+        **find_signs(task.studies, predictions, training_if_quick(task.split)).diagnostics(),
         "empty_reports": sum(not has_words(prediction) for prediction in predictions),
         "references_cut": task.references_cut,
         "studies_without_reference": len(task.split.ids) - len(task.split.studies),
@@ -56,15 +56,11 @@ def prediction_warnings(task: Task, predictions: Sequence[str], prepared: Sequen
     if empty := [study.id for study, text in zip(task.studies, predictions, strict=True) if not has_words(text)]:
         message = f"{len(empty)} of {scored} predictions have no words ({examples(empty)}); they stay in every score."
         yield Notice("empty_reports", message)
-    tally = _tally(predictions)
-    if scored >= _COLLAPSE_FROM_STUDIES and len(tally) <= max(1, _COLLAPSE_SHARE * len(_tally(references))):
-        share = max(tally.values()) / scored
-        count = "1 distinct report" if len(tally) == 1 else f"{len(tally)} distinct reports"
-        yield Notice("collapse", f"Only {count} for {scored} studies; the commonest covers {share:.0%}.")
+    yield from find_signs(task.studies, predictions, training_if_quick(task.split)).warnings()
+    yield from _section_warnings(task, predictions, prepared)
     for code, pattern, texts, problem in (
         ("odd_spacing", _ODD_SPACING, prepared, "line breaks, tabs or outer spaces that this text preparation keeps"),
         ("special_tokens", _SPECIAL_TOKEN, predictions, "special tokens such as </s>"),
-        ("section_labels", _SECTION_LABEL, predictions if "+" not in task.split.section else [], "section labels"),
     ):
         if hits := sum(bool(pattern.search(text)) for text in texts if has_words(text)):
             yield Notice(code, f"{hits} of {scored} predictions hold {problem}, which lowers their language scores.")
@@ -81,7 +77,50 @@ def interval_warnings(estimates: Mapping[str, Estimate]) -> Iterator[Notice]:
             f"{len(unreliable)} of {len(estimates)} intervals are unreliable, with fewer than {RELIABLE_FROM} "
             f"positives or patients ({examples(unreliable)}).",
         )
+    for key, estimate in estimates.items():
+        if not find_metric(key).inverse_of:
+            continue
+        way_out = f"Compare {key.replace('inv_', '', 1)} instead, for which lower is better."
+        if estimate.value < 0 or math.isinf(estimate.value):
+            yield Notice(
+                "inverse_pole", f"{key} has no meaning here: the mean that it inverts is at or below 0. {way_out}"
+            )
+        elif math.isinf(estimate.high):
+            yield Notice("inverse_pole", f"{key} has no upper bound: the mean that it inverts may be 0. {way_out}")
 
 
-def _tally(reports: Sequence[str]) -> Counter[str]:
-    return Counter(" ".join(report.lower().split()) for report in reports)
+def _section_warnings(task: Task, predictions: Sequence[str], prepared: Sequence[str]) -> Iterator[Notice]:
+    scored = len(predictions)
+    labelled = list(map(_keeps_label, predictions, prepared))
+    expected = [
+        _keeps_label(study.reference, text) or (":" in text and bool(split_sections(text)))
+        for study, text in zip(task.studies, task.references, strict=False)
+    ]
+    if task.options.text_prep == "rexrank-official":
+        if hits := sum(wanted and not has for has, wanted in zip(labelled, expected, strict=True)):
+            yield Notice(
+                "section_labels_missing",
+                f'{hits} of {scored} predictions lack the label (such as "Findings:") that rexrank-official keeps '
+                "in the references, which lowers their scores. --text-prep rexrank removes it from both sides.",
+            )
+    elif hits := sum(has and not wanted for has, wanted in zip(labelled, expected, strict=True)):
+        message = f"{hits} of {scored} predictions hold section labels, which lowers their language scores."
+        yield Notice("section_labels", message)
+    if task.split.section == "findings" and (hits := sum(map(_has_impression, predictions))):
+        yield Notice(
+            "impression_in_findings",
+            f"{hits} of {scored} predictions hold an Impression section, and are scored whole against Findings alone. "
+            "Remove it, or pass --section findings+impression.",
+        )
+
+
+def _keeps_label(written: str, prepared: str) -> bool:
+    """A cleaner may delete the colon and leave the word."""
+    if ":" not in written:
+        return False
+    return len(_LABEL_WORD.findall(prepared)) > len(_LABEL_WORD.findall(without_section_labels(written)))
+
+
+def _has_impression(report: str) -> bool:
+    text = split_sections(report).get("impression", "") if ":" in report else ""
+    return has_words(text) and text.lower().rstrip(". ") != "none"

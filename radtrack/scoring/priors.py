@@ -1,0 +1,40 @@
+"""Finds reports that compare with an earlier examination. It goes by wording alone."""
+
+import re
+from collections.abc import Sequence
+
+from radtrack.records import Study
+
+_EARLIER = r"(?:priors?|previous|earlier|preceding|last|comparisons?)"
+_EXAMINATION = r"(?:stud(?:y|ies)|exam\w*|radiographs?|films?|x-?rays?|cxr|imag(?:es?|ing)|ct|scans?)"
+_CHANGED = r"(?:improved|worsened|increased|decreased|resolved|progressed|changed|removed|advanced|withdrawn)"
+_COMPARES = re.compile(
+    rf"\b(?:unchanged|stable|redemonstrat\w+|re-demonstrat\w+|persist(?:s|ent|ing)|no longer|improving|worsening"
+    rf"|again|interval(?:ly)?(?! follow)|previously (?:seen|noted|described|identified|visuali.ed|present)"
+    rf"|(?:has|have)(?: \w+){{0,2}} {_CHANGED}|(?:no|without)(?: significant| relevant| appreciable)? change"
+    rf"|(?:since|from|than|to|with|on) (?:the (?:prior|previous)|(?:prior|previous|previously)(?= ?[.,;]|$))"
+    rf"|{_EARLIER}(?: \w+){{0,2}} {_EXAMINATION})\b"
+)
+# "No prior study is available" and "comparison with prior films would help" say that there is none.
+_HAS_NONE = re.compile(
+    rf"\b(?:(?:no|without|absence of|lack of)(?: \w+)? {_EARLIER}|(?:if|not|when) available|unavailable"
+    r"|recommend\w*|would|could be (?:obtained|performed))\b|\bcomparisons? ?: ?none\b"
+)
+_SENTENCE_END = re.compile(r"(?<=[.;]) ")
+_NO_COMPARISON = re.compile(r"\W*(?:$|none|no\b|not\b|n/?a\b|nan\b)", re.IGNORECASE)
+
+
+def mentions_prior(report: str) -> bool:
+    text = " ".join(report.lower().split())
+    if not _COMPARES.search(text):
+        return False
+    return any(_COMPARES.search(each) and not _HAS_NONE.search(each) for each in _SENTENCE_END.split(text))
+
+
+def unfounded_priors(studies: Sequence[Study], reports: Sequence[str]) -> list[bool]:
+    """Per study: the report mentions a prior one, though the dataset gives no comparison for it."""
+    mentioning = set(filter(mentions_prior, set(reports)))
+    return [
+        report in mentioning and bool(_NO_COMPARISON.match(study.context.get("comparison", "")))
+        for study, report in zip(studies, reports, strict=True)
+    ]

@@ -1,0 +1,114 @@
+"""The image-blind baselines."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from radtrack import InputError
+from radtrack.baselines import best_constants, load_baseline, mean_cider, mean_rouge_l
+from radtrack.data.split import Split
+from radtrack.models.base import Case
+from radtrack.options import ModelOptions, ScoringOptions
+from radtrack.records import Study
+from radtrack.scoring.task import plan
+
+
+def split_of(name, reports, regions=None, **more):
+    regions = regions or [None] * len(reports)
+    studies = [Study(f"{name}{n}", text, region=regions[n]) for n, text in enumerate(reports)]
+    return Split("data.json", "custom", name, "findings", [study.id for study in studies], studies, **more)
+
+
+def task_of(training, test=("Edema.", "Mass."), **options):
+    split = split_of("test", test, training=(lambda: split_of("train", training)) if training else None)
+    return plan(split, ScoringOptions(metrics="rouge_l", **options))
+
+
+def write(name, task, ids, seed=0):
+    return load_baseline(name, task, ModelOptions()).generate([Case(each, ()) for each in ids], seed)
+
+
+def coco_means(scorer, texts):
+    references = {row: [text] for row, text in enumerate(texts)}
+    return [scorer.compute_score(references, {row: [text] for row in references})[0] for text in texts]
+
+
+@pytest.fixture(scope="module")
+def sentences():
+    random = np.random.default_rng(0)
+    return [" ".join(random.choice(list("abcdefg."), random.integers(1, 14))) for _ in range(25)]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(mean_rouge_l, Rouge), (mean_cider, Cider)])
+def test_all_candidates_at_once_score_as_pycocoevalcap_scores_each(ours, theirs, sentences):
+    assert ours(sentences, sentences) == pytest.approx(coco_means(theirs(), sentences), abs=1e-12)
+
+
+@pytest.mark.parametrize(("bench", "scorer"), [("emrrg", Rouge), ("cxpmrg", Cider), ("rexrank", Rouge)])
+def test_the_constant_is_the_best_on_the_training_split_whatever_the_test_split(bench, scorer, sentences):
+    best = sentences[np.argmax(coco_means(scorer(), sentences))]
+    for test in (sentences[:2], sentences[5:9]):
+        assert write("baseline:constant", task_of(sentences, test, bench=bench, text_prep="none"), "xy") == [best] * 2
+
+
+def test_each_region_has_its_own_constant():
+    regions = ["heart", "left"]
+    training = split_of("train", ["Normal heart.", "Clear lung."] * 2, regions * 2)
+    task = plan(split_of("test", ["a", "b"], regions, training=lambda: training), ScoringOptions(metrics="rouge_l"))
+    generator = load_baseline("baseline:constant", task, ModelOptions())
+    assert generator.generate([Case("1", (), region="left"), Case("2", (), region="heart")], 0) == [
+        "Clear lung.",
+        "Normal heart.",
+    ]
+
+
+def test_a_random_report_follows_the_study_and_the_seed_alone(sentences):
+    training, ids = [text + " x" for text in sentences], [f"study{n}" for n in range(30)]
+    task = task_of(training)
+    reports = write("baseline:random", task, ids)
+    assert set(reports) <= set(training) and len(set(reports)) > 10
+    assert [write("baseline:random", task_of(training[::-1]), [each], seed=5)[0] for each in ids] == reports
+    other = task_of(training, seed=1)
+    assert write("baseline:random", other, ids) != reports
+    described = [load_baseline("baseline:random", each, ModelOptions()).description for each in (task, other)]
+    assert described[0] != described[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "training", "options", "message"),
+    [
+        ("baseline:constant", None, {}, "data.json: a baseline draws on training reports"),
+        ("baseline:random", ["", "."], {}, "training reports are empty"),
+        ("baseline:constnat", ["a"], {}, "Did you mean baseline:constant"),
+        ("baseline:random", ["a"], {"num_beams": 3}, "--num-beams would have no effect"),
+        ("baseline:random", ["a"], {"prompt": "Write."}, "--prompt would have no effect"),
+    ],
+)
+def test_refusals(name, training, options, message):
+    with pytest.raises(InputError, match=message):
+        load_baseline(name, task_of(training), ModelOptions(**options))
+
+
+def test_a_large_training_split_is_sampled_and_only_the_sample_is_prepared():
+    task, seen = task_of(["Clear lungs."] * 15_000 + [f"Mass number {n}." for n in range(5_000)]), []
+    assert best_constants(replace(task, prepare=lambda text: seen.append(text) or task.prepare(text))) == {
+        None: "Clear lungs."
+    }
+    assert len(seen) == 2500
+
+
+def test_on_iu_xray_the_constant_beats_the_commonest_report(shared_data):
+    annotation = json.loads((shared_data / "iu-xray" / "annotation.json").read_text())
+    training = [record["report"] for record in annotation["train"]]
+    task = task_of(training, text_prep="r2gen-iu")
+    (best,) = best_constants(task).values()
+    references = {row: [task.prepare(text)] for row, text in enumerate(training)}
+    scores = [
+        Rouge().compute_score(references, {row: [task.prepare(text)] for row in references})[0]
+        for text in (best, max(set(training), key=training.count))
+    ]
+    assert best in training and scores[0] > scores[1]
