@@ -9,11 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from radtrack import store
-from radtrack.analysis.systems import system_name
+from radtrack.analysis.systems import system_name, system_source
 from radtrack.cache import private_folder
 from radtrack.errors import InputError
+from radtrack.hashing import digest
 from radtrack.paths import user_path
 from radtrack.records import Result
+from radtrack.redaction import is_redacted, redacted
 
 if TYPE_CHECKING:
     from radtrack.tracking.find import TrackedRun
@@ -30,7 +32,10 @@ def load_runs(names: Sequence[str], filter: str | None = None) -> dict[str, Resu
 
         named = {result.run_id for _, result in loaded}
         loaded += [_from_mlflow(run) for run in filter_runs(filter) if run.id not in named]
-    return dict(zip(_distinct_names(loaded), (result for _, result in loaded), strict=True))
+    # A run that exists only redacted pairs with the others by their hashed ids.
+    hashed = {result.signature for _, result in loaded if is_redacted(result)}
+    results = (redacted(result) if result.signature in hashed else result for _, result in loaded)
+    return dict(zip(_distinct_names(loaded), results, strict=True))
 
 
 def _load(name: str) -> list[Named]:
@@ -102,12 +107,16 @@ def _descriptions(results: Iterable[Result]) -> list[Callable[[Result], str]]:
         return lambda result: str(getattr(result.signature, name) or "")
 
     def setting(name: str) -> Callable[[Result], str]:
-        return lambda result: f"{name.partition('.')[2]}={str(result.parameters.get(name, 'default'))[:24]}"
+        def describe(result: Result) -> str:
+            value = result.parameters.get(name, "default")
+            return (
+                f"{name.partition('.')[2]}={digest(value)[:6] if 'prompt' in name else value}"  # it may quote reports
+            )
+
+        return describe
 
     def source_folder(result: Result) -> str:
-        return Path(
-            str(result.parameters.get("checkpoint.name") or result.parameters.get("predictions.file"))
-        ).parent.name
+        return Path(system_source(result)).parent.name
 
     settings = dict.fromkeys(name for result in results for name in result.parameters if name.startswith("generation."))
     scoring = ("scoring.text_prep", "scoring.reference_cut", "scoring.uncertain")

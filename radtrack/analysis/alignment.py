@@ -1,11 +1,10 @@
 """Which scores may be ranked together, and how their rows pair up."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from radtrack.errors import InputError
 from radtrack.metrics.base import Metric
@@ -42,7 +41,9 @@ def why_unranked(result: Result, metric: Metric) -> str | None:
     failed = int(wanted.sum() - counted.sum())
     if failed > MOST_FAILURES * wanted.sum():
         return f"its judge failed on {failed} of {wanted.sum()} studies, which is more than {MOST_FAILURES:.0%}"
-    return None if counted.any() else "no study counts towards it"
+    if not counted.any():
+        return "no study counts towards it"
+    return None if metric.inverse_of or math.isfinite(result[metric.key].value) else "its score is not a finite number"
 
 
 def align(runs: Mapping[str, Result]) -> dict[str, Result]:
@@ -68,8 +69,12 @@ def _by_id(result: Result) -> Result:
 
 def _common_patients(runs: Sequence[Result]) -> list[str]:
     """Two studies stay together if any run gives them one patient, which is the cautious reading."""
-    n = runs[0].n
-    leaders = []
+    if all(result.clusters == runs[0].clusters for result in runs[1:]):
+        return runs[0].samples["patient"].tolist()
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
+
+    n, leaders = runs[0].n, []
     for result in runs:
         _, first_rows, cluster_of_row = np.unique(result.clusters, return_index=True, return_inverse=True)
         leaders.append(first_rows[cluster_of_row])

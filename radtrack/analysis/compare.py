@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from radtrack.analysis.alignment import align, metric_difference, task_difference, why_unranked
 from radtrack.analysis.paired import Difference, differences, holm, rankings
@@ -49,6 +50,10 @@ class Column:
     def higher_is_better(self) -> bool:
         return find_metric(self.key).higher_is_better
 
+    @property
+    def is_ranked(self) -> bool:
+        return self.entries[self.baseline].rank is not None
+
 
 @dataclass(frozen=True)
 class Group:
@@ -78,9 +83,22 @@ def compare(runs: Mapping[str, Result], metrics: Sequence[str] | None = None, se
         members[runs[name].signature][name] = runs[name]
     warnings = list(_task_warnings(list(members.values())))
     groups = tuple(_group(group, metrics, seed, warnings) for group in members.values())
-    if not any(len(column.entries) > 1 for group in groups for column in group.columns):
+    if not any(column.is_ranked for group in groups for column in group.columns):
         raise InputError(f"Nothing can be compared. {_why_nothing(runs, warnings)}")
     return Comparison(systems, groups, tuple(warnings), chosen_metrics=bool(metrics))
+
+
+def side_by_side(runs: Mapping[str, Result]) -> Comparison:
+    """The same layout without ranks and tests, for any runs."""
+    groups = []
+    for signature in dict.fromkeys(result.signature for result in runs.values()):
+        members = {name: result for name, result in runs.items() if result.signature == signature}
+        entries: dict[tuple[str, str], dict[str, Entry]] = {}
+        for key, name in product(dict.fromkeys(_default_keys(list(members.values()))), members):
+            if key in members[name]:
+                entries.setdefault((key, members[name][key].signature), {})[name] = Entry(members[name][key])
+        groups.append(Group(signature, tuple(members), tuple(Column(key, each) for (key, _), each in entries.items())))
+    return Comparison(system_rows(runs), tuple(groups), (), chosen_metrics=False)
 
 
 def _check(runs: Mapping[str, Result], metrics: Sequence[str]) -> None:
@@ -100,7 +118,7 @@ def _check(runs: Mapping[str, Result], metrics: Sequence[str]) -> None:
 def _group(runs: Mapping[str, Result], keys: Sequence[str] | None, seed: int, warnings: list[Notice]) -> Group:
     aligned = align(runs)
     first = next(iter(runs))
-    if any(len(set(result.clusters)) != len(set(aligned[first].clusters)) for result in runs.values()):
+    if len({len(set(result.clusters)) for result in (*runs.values(), aligned[first])}) > 1:
         message = "The runs disagree on the patients. Studies that share a patient in any run were kept together."
         warnings.append(Notice("patients_differ", message))
     reasons: dict[str, list[str]] = {}

@@ -50,13 +50,14 @@ def differences(run: Result, baseline: Result, metrics: Sequence[Metric], seed: 
     for group, (ours, theirs) in _by_counted_rows([run, baseline], metrics):
         scores, other_scores = _bootstrap(ours, group, seed), _bootstrap(theirs, group, seed)
         swapped = _swapped_differences(ours, theirs, group, seed)
+        patients = len(set(ours.clusters))
         for metric in group:
             one, other = scores[metric.key], other_scores[metric.key]
             observed = abs(one[0] - other[0]) - _ROUNDING * max(abs(one[0]), abs(other[0]))
             # The observed assignment counts as a trial, so p is never 0 (Phipson and Smyth, 2010).
             p = (1 + np.count_nonzero(~(np.abs(swapped[metric.key]) < observed))) / (1 + TRIALS)
             gaps = _gaps(metric, one, other)
-            bounds = _interval(gaps[0], gaps[1:]) if len(set(ours.clusters)) > 1 else (math.nan, math.nan)
+            bounds = _interval(gaps[0], gaps[1:]) if patients > 1 else (math.nan, math.nan)
             found[metric.key] = Difference(float(gaps[0]), *bounds, float(p), ours.n)
     return found
 

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Mapping
 
+from radtrack.hosts import without_passwords
 from radtrack.records import Result
 
 
-def system_name(result: Result) -> str | None:
-    """The checkpoint's name or the predictions file's, without its folder and its ending."""
+def system_source(result: Result) -> str:
+    """The checkpoint or the predictions file, if the run names one."""
     source = result.parameters.get("checkpoint.name") or result.parameters.get("predictions.file")
-    if not source:
-        return None
-    last = re.split(r"[/\\]", str(source).rstrip("/\\"))[-1]
+    return without_passwords(str(source or ""))
+
+
+def system_name(result: Result) -> str:
+    """Its source, without the folder and the ending."""
+    last = re.split(r"[/\\]", system_source(result).rstrip("/\\"))[-1]
     return re.sub(r"\.(pth|csv|tsv|jsonl?|parquet|txt)$", "", last)
 
 

@@ -13,7 +13,9 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from radtrack import store
 from radtrack.errors import InputError, RadtrackError, examples, first_line
-from radtrack.tracking.ui import current_store, without_passwords
+from radtrack.hosts import without_passwords
+from radtrack.tracking.connection import connected, why_it_failed
+from radtrack.tracking.ui import current_store
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,12 @@ def _client(wanted: str) -> Iterator[MlflowClient]:
     if uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).is_file():
         raise InputError(f"{wanted}: no such run folder, and no MLflow store at {uri}. Set MLFLOW_TRACKING_URI.")
     try:
-        yield MlflowClient()
+        with connected() as client:
+            yield client
     except RadtrackError:
         raise
     except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
-        problem = without_passwords(first_line(error))
+        problem = why_it_failed(error)
         raise RadtrackError(f"{wanted}: cannot read it from MLflow ({problem}). Name run folders instead.") from None
 
 

@@ -1,0 +1,70 @@
+"""The job of `radtrack compare`: rank saved runs, write the files, and copy them to MLflow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from radtrack import store
+from radtrack.analysis.compare import Comparison, compare
+from radtrack.errors import InputError, examples
+from radtrack.hashing import digest
+from radtrack.private_files import write_atomically
+from radtrack.records import Notice, Result
+from radtrack.reports.comparison_figures import FINDING_HEATMAP, FOREST
+from radtrack.reports.comparison_files import SUMMARY, comparison_files
+
+if TYPE_CHECKING:
+    from radtrack.tracking.comparison import LoggedComparison
+
+
+@dataclass(frozen=True)
+class Outcome:
+    comparison: Comparison
+    folder: Path
+    logged: "LoggedComparison | None" = None
+
+
+def compare_runs(
+    runs: Mapping[str, Result],
+    metrics: Sequence[str] | None,
+    seed: int,
+    out: Path | None,
+    track: bool,
+    opened_run: str | None = None,
+) -> Outcome:
+    """A store that fails costs a warning, not the comparison."""
+    comparison = compare(runs, metrics, seed)
+    files = comparison_files(runs, comparison)
+    folder = out or store.DEFAULT_ROOT / f"comparison-{digest(files[SUMMARY].decode())[:8]}"
+    _save(files, folder)
+    folder = folder.resolve()
+    if not track:
+        return Outcome(comparison, folder)
+    from radtrack.tracking.comparison import log_comparison
+    from radtrack.tracking.connection import why_it_failed
+
+    try:
+        return Outcome(comparison, folder, log_comparison(runs, comparison, files, folder, seed, opened_run))
+    except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
+        message = (
+            f"MLflow did not take the comparison: {why_it_failed(error)}. It is complete in its folder; "
+            "repeat the command once the store works."
+        )
+        return Outcome(replace(comparison, warnings=(*comparison.warnings, Notice("tracking_failed", message))), folder)
+
+
+def _save(files: Mapping[str, bytes], folder: Path) -> None:
+    """Only an earlier comparison is ever replaced, and none of its figures stays behind."""
+    try:
+        if (folder / SUMMARY).is_file() and b'"leaderboard"' in (folder / SUMMARY).read_bytes():
+            for figure in (FOREST, FINDING_HEATMAP):
+                for file in [*folder.glob(f"{figure}.png"), *folder.glob(f"{figure}_[0-9]*.png")]:
+                    file.unlink()
+        elif taken := [name for name in (*files, store.RESULT) if (folder / name).exists()]:
+            raise InputError(f"{folder}: it holds other work ({examples(taken)}). Change --out.")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name, content in files.items():
+            write_atomically(folder / name, content)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write the comparison there ({error.strerror}). Change --out.") from None

@@ -1,0 +1,180 @@
+// The table of studies. Report text only ever enters the page as text nodes.
+"use strict";
+
+const PAGE = 40;
+const $ = (id) => document.getElementById(id);
+const state = { findings: [], group: null, runs: [], rows: [], drawn: 0 };
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+async function readData() {
+  const text = $("data").textContent;
+  if (text.startsWith("{")) return JSON.parse(text);
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+// A set of findings is a number with one bit for each.
+const members = (set) => state.findings.filter((_, bit) => (set >> bit) & 1);
+const labelled = () => state.runs.filter((run) => run.findings);
+const union = (runs, row, ...kinds) =>
+  runs.reduce((set, run) => kinds.reduce((more, kind) => more | run.findings[kind][row], set), 0);
+const scoreOf = (run, row) => run.scores[$("score").value]?.[row] ?? null;
+
+function disagreements(row) {
+  return labelled().reduce((sum, run) => sum + members(union([run], row, "missed", "invented")).length, 0);
+}
+
+function gap(row) {
+  const scores = state.runs.map((run) => scoreOf(run, row)).filter((score) => score !== null);
+  return scores.length ? Math.max(...scores) - Math.min(...scores) : null;
+}
+
+function textFilter() {
+  const { group } = state;
+  const words = $("search").value.trim().toLowerCase();
+  if (!words) return () => true;
+  group.lowerTexts ??= group.texts.map((text) => text.toLowerCase());
+  const hits = group.lowerTexts.map((text) => text.includes(words));
+  const columns = [group.references, ...state.runs.map((run) => run.predictions)].filter(Boolean);
+  return (row) => group.ids[row].toLowerCase().includes(words) || columns.some((column) => hits[column[row]]);
+}
+
+function findingFilter() {
+  const wanted = $("finding").value ? 1 << Number($("finding").value) : ~0;
+  const runs = labelled();
+  const has = (row, ...kinds) => (union(runs, row, ...kinds) & wanted) !== 0;
+  const filters = {
+    all: (row) => wanted === ~0 || has(row, "agreed", "missed", "invented"),
+    disagreeing: (row) => has(row, "missed", "invented"),
+    missed: (row) => has(row, "missed"),
+    invented: (row) => has(row, "invented"),
+    differing: (row) => new Set(runs.map((run) => union([run], row, "agreed", "invented") & wanted)).size > 1,
+  };
+  return filters[$("show").value || "all"];
+}
+
+function sorted(rows) {
+  const choice = $("sort").value;
+  const direction = $("reverse").getAttribute("aria-pressed") === "true" ? -1 : 1;
+  const most = (value) => (value === null ? null : -value);
+  const keys = { id: (row) => row, disagreements: (row) => -disagreements(row), gap: (row) => most(gap(row)) };
+  const key = keys[choice] ?? ((row) => scoreOf(state.group.runs[Number(choice)], row));
+  // A study without a score comes last in either direction.
+  return rows
+    .map((row) => [key(row), row])
+    .sort(([one], [other]) => (one === null) - (other === null) || direction * (one - other))
+    .map(([, row]) => row);
+}
+
+function markedText(number, disputed, className) {
+  const characters = Array.from(state.group.texts[number]); // spans count code points
+  const paragraph = element("p");
+  let position = 0;
+  for (const [start, end, bit] of state.group.spans[number] ?? []) {
+    if (!((disputed >> bit) & 1) || end <= position) continue;
+    const from = Math.max(start, position);
+    const mark = element("mark", className, characters.slice(from, end).join(""));
+    mark.title = state.findings[bit];
+    paragraph.append(characters.slice(position, from).join(""), mark);
+    position = end;
+  }
+  paragraph.append(characters.slice(position).join(""));
+  return paragraph;
+}
+
+const chips = (set, kind = "") => members(set).map((finding) => element("span", `chip ${kind}`, finding));
+
+function referenceCell(row) {
+  const { references } = state.group;
+  const missed = union(labelled(), row, "missed");
+  const text = references ? [markedText(references[row], missed, "missed")] : [];
+  return element("td", "reference", ...text, ...chips(missed, "missed"), ...chips(union(labelled(), row, "agreed") & ~missed));
+}
+
+function runCell(run, row) {
+  const { agreed, missed, invented } = run.findings ?? {};
+  const cell = element("td");
+  if (run.predictions) cell.append(markedText(run.predictions[row], invented?.[row] ?? 0, "invented"));
+  if (run.scores[$("score").value]) cell.append(element("span", "chip score", scoreOf(run, row)?.toFixed(3) ?? "no score"));
+  if (run.findings) cell.append(...chips(missed[row], "missed"), ...chips(invented[row], "invented"), ...chips(agreed[row]));
+  return cell;
+}
+
+function drawMore() {
+  const { group } = state;
+  for (const row of state.rows.slice(state.drawn, state.drawn + PAGE)) {
+    const study = element("th", "", group.ids[row], element("small", "", group.regions?.[row].replace("_", " ") ?? ""));
+    $("rows").tBodies[0].append(element("tr", "", study, referenceCell(row), ...state.runs.map((run) => runCell(run, row))));
+  }
+  state.drawn += PAGE;
+  $("more").hidden = state.drawn >= state.rows.length;
+}
+
+function update() {
+  const { group } = state;
+  state.runs = group.runs.filter((_, index) => $("shown").querySelectorAll("input")[index].checked);
+  state.rows = sorted([...group.ids.keys()].filter(textFilter()).filter(findingFilter()));
+  state.drawn = 0;
+  const headings = ["Study", "Reference", ...state.runs.map((run) => run.name)];
+  $("rows").style.setProperty("--columns", headings.length - 1);
+  $("rows").tHead.replaceChildren(element("tr", "", ...headings.map((name) => element("th", "", name))));
+  $("rows").tBodies[0].replaceChildren();
+  const counts = [state.rows, group.ids].map((list) => list.length.toLocaleString("en"));
+  const remark = group.references ? "" : " Their text is redacted.";
+  $("count").textContent = `${counts[0]} of ${counts[1]} ${group.regions ? "regions" : "studies"}.${remark}`;
+  drawMore();
+}
+
+function offer(id, choices) {
+  const listed = choices.filter(Boolean);
+  $(id).replaceChildren(...listed.map(([value, text]) => new Option(text, value)));
+  $(id).parentElement.hidden = listed.length < (id === "score" ? 1 : 2);
+}
+
+function chooseGroup(group) {
+  state.group = group;
+  const [several, scored] = [group.runs.length > 1, group.scores.length > 0];
+  const byFindings = (choices) => (group.labeler ? choices : []);
+  offer("show", byFindings([
+    ["all", "all studies"],
+    ["disagreeing", "any disagreement"],
+    ["missed", "missed findings"],
+    ["invented", "invented findings"],
+    several && ["differing", "where runs differ"],
+  ]));
+  offer("finding", byFindings([["", "any"], ...state.findings.entries()]));
+  offer("score", group.scores);
+  offer("sort", [
+    ...byFindings([["disagreements", "most disagreements"]]),
+    ["id", "id"],
+    several && scored && ["gap", "largest gap in score"],
+    ...group.runs.map((run, index) => scored && [index, several ? `score of ${run.name}` : "score"]),
+  ]);
+  const box = () => Object.assign(element("input"), { type: "checkbox", checked: true });
+  $("shown").replaceChildren(...group.runs.map((run) => element("label", "", box(), " ", run.name)));
+  $("shown").hidden = !several;
+  $("legend").hidden = !group.labeler;
+  $("legend").title = `Findings by the ${group.labeler} labeler`;
+  update();
+}
+
+readData().then(({ findings, groups }) => {
+  state.findings = findings;
+  offer("group", groups.map((group, index) => [index, group.title]));
+  $("studies").addEventListener("input", ({ target }) =>
+    target.id === "group" ? chooseGroup(groups[Number(target.value)]) : update());
+  $("reverse").addEventListener("click", () => {
+    $("reverse").setAttribute("aria-pressed", $("reverse").getAttribute("aria-pressed") !== "true");
+    update();
+  });
+  $("more").addEventListener("click", drawMore);
+  chooseGroup(groups[0]);
+});

@@ -1,0 +1,101 @@
+"""Logs a comparison as a run of its own, and says where to look at it and at the runs that it compares."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+from mlflow import MlflowClient
+from mlflow.entities import Run, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.utils.mlflow_tags import MLFLOW_LOGGED_ARTIFACTS, MLFLOW_RUN_NOTE
+
+from radtrack.analysis.compare import Comparison
+from radtrack.errors import examples
+from radtrack.records import Result
+from radtrack.redaction import is_redacted, redacted
+from radtrack.reports.comparison_files import DIFFERENCES, LEADERBOARD, REPORT, comparison_files
+from radtrack.tracking.artifacts import upload_files
+from radtrack.tracking.connection import connected, experiment_id
+from radtrack.tracking.log import new_parameters
+from radtrack.tracking.privacy import for_store
+from radtrack.tracking.ui import locate_run
+from radtrack.tracking.upload import _own_run, new_upload
+
+_RUNS_MODE = {"workflowType": "machine_learning"}
+
+
+@dataclass(frozen=True)
+class LoggedComparison:
+    run_id: str
+    links: Mapping[str, str]  # by what they show
+
+
+def log_comparison(
+    runs: Mapping[str, Result],
+    comparison: Comparison,
+    files: Mapping[str, bytes],
+    folder: Path,
+    seed: int,
+    opened_run: str | None,
+) -> LoggedComparison:
+    """`files` are those of `folder`. They are made again, without text, if any run must be redacted."""
+    upload = new_upload(opened_run)
+    with connected() as client:
+        compared = _in_store(client, runs)
+        # Without a choice of the user's, it stands beside the runs that it compares.
+        beside = compared[0].info.experiment_id if compared and not upload.experiment_name else None
+        experiment = upload.experiment_id or beside or experiment_id(client, upload.experiment_name)
+        name = f"compare {examples(list(comparison.systems), most=4)}"
+        run = _own_run(client, experiment, name, upload.key, opened_run, {"radtrack.kind": "comparison"})
+        run_id, status = run.info.run_id, "FAILED"
+        try:
+            # Runs share their references, so one that must be redacted decides for all.
+            if hide := any(is_redacted(for_store(result, run.info.artifact_uri)) for result in runs.values()):
+                files = comparison_files({name: redacted(result) for name, result in runs.items()}, comparison)
+            upload_files(client, run_id, files, "", folder)
+            tags = {
+                MLFLOW_LOGGED_ARTIFACTS: json.dumps([{"path": p, "type": "table"} for p in (LEADERBOARD, DIFFERENCES)]),
+                MLFLOW_RUN_NOTE: f"Open `{REPORT}` under Artifacts for the leaderboard and the studies.",
+                "radtrack.compared": ",".join(each.info.run_id for each in compared)[:5000],
+                "radtrack.redacted": str(hide).lower(),
+            }
+            parameters = new_parameters(run, {"baseline": next(iter(runs)), "runs": ",".join(runs), "seed": seed})
+            client.log_batch(run_id, params=parameters, tags=[RunTag(*tag) for tag in tags.items()])
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run_id, status)
+        location = locate_run(run_id)
+    return LoggedComparison(run_id, _links(location.link.partition("#")[0], run, compared))
+
+
+def _in_store(client: MlflowClient, runs: Mapping[str, Result]) -> list[Run]:
+    found = []
+    for run_id in dict.fromkeys(filter(None, (result.run_id for result in runs.values()))):
+        with suppress(MlflowException):  # its folder was logged to another store
+            found.append(client.get_run(run_id))
+    return [run for run in found if run.info.lifecycle_stage == "active"]
+
+
+def _links(server: str, own: Run, compared: Sequence[Run]) -> dict[str, str]:
+    def link(page: str, **query: str) -> str:
+        return f"{server}#/{page}?{urlencode({**query, **_RUNS_MODE}, quote_via=quote)}"
+
+    links = {"Report": link(f"experiments/{own.info.experiment_id}/runs/{own.info.run_id}/artifacts/{REPORT}")}
+    if len(compared) < 2:
+        return links
+    ids = [run.info.run_id for run in compared]
+    experiments = list(dict.fromkeys(run.info.experiment_id for run in compared))
+    listed = {"experiments": json.dumps(experiments, separators=(",", ":"))}
+    page, where = (
+        (f"experiments/{experiments[0]}/runs", {}) if len(experiments) == 1 else ("compare-experiments/s", listed)
+    )
+    chosen = f"run_id IN ({','.join(map(repr, ids))})"
+    return {
+        **links,
+        "Side by side": link("compare-runs", runs=json.dumps(ids, separators=(",", ":")), **listed),
+        "Charts": link(page, **where, searchFilter=chosen, compareRunsMode="CHART"),
+        "Per-study table": link(page, **where, searchFilter=chosen, compareRunsMode="ARTIFACT"),
+    }
