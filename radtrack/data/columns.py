@@ -62,7 +62,7 @@ def text_columns(records: Records, side: Side, section: str | None, source: str)
         return [own]
     fallbacks = _WHOLE_REPORTS if section else (*_WHOLE_REPORTS, *_SECTIONS["impression"], *side.other)
     whole = first_of(fallbacks, present)
-    chosen = _section_columns(section or "findings", present) or ([whole] if whole else [])
+    chosen = section_columns(section or "findings", present) or ([whole] if whole else [])
     if not chosen:
         found = examples(without_text(present), most=8)
         raise InputError(
@@ -121,7 +121,7 @@ def first_of(names: Sequence[str], present: Sequence[str]) -> str | None:
     return next((name for name in names if name in present), None)
 
 
-def _section_columns(section: str, present: Sequence[str]) -> list[str]:
+def section_columns(section: str, present: Sequence[str]) -> list[str]:
     parts = section.split("+")
     found = [name for part in parts if (name := first_of(_SECTIONS[part], present))]
     return found if len(found) == len(parts) else []

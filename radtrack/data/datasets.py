@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from radtrack.data.layouts.huggingface import is_hub_name
 from radtrack.data.listing import Listing, make_split
 from radtrack.data.mapping import ColumnMap
 from radtrack.data.sources import ANNOTATION, MANIFEST, REXRANK, Source, sources_at
@@ -44,11 +45,14 @@ class Found:
 def data_location(options: DataOptions) -> Path:
     from_environment = os.environ.get("RADTRACK_DATA")
     location = options.data or user_path(from_environment or "data")
-    if location.exists():
+    if os.path.exists(location) or is_hub_name(location):  # noqa: PTH110
         return location
     if options.data or from_environment:
         origin = "--data" if options.data else "RADTRACK_DATA"
-        raise InputError(f"{location}: no such file or folder. Point {origin} at a dataset's folder or file.")
+        raise InputError(
+            f"{location}: no such file or folder. Point {origin} at a dataset's folder or file, "
+            "or write hf:OWNER/NAME for one on the Hugging Face hub."
+        )
     raise InputError("No data: pass --data with a dataset's folder or file, or set RADTRACK_DATA.")
 
 
@@ -84,14 +88,28 @@ def load_split(options: DataOptions, prefer_rexrank: bool = False) -> Split:
         paths = examples([str(dataset.path) for dataset in found], most=10)
         way_out = "Pass one of them" if options.dataset else "Choose one with --dataset, or pass its folder"
         raise InputError(f"Several datasets were found: {paths}. {way_out} as --data.")
-    return split_in(open_dataset(found[0], options, prefer_rexrank), options)
+    return split_in(_open(found[0], options, prefer_rexrank), options)
 
 
-def open_dataset(found: Found, options: DataOptions, prefer_rexrank: bool) -> Listing:
+def listings_by_split(found: Found, options: DataOptions, prefer_rexrank: bool) -> dict[str, Listing]:
+    """The split that the options name, or else all that the chosen layout has, in one file or in a file for each."""
+    listing = _open(found, options, prefer_rexrank)
+    if "split" in options.model_fields_set:
+        return {_split_name(listing, options): listing}
+    layout = next(source.layout for source in found.sources if source.path == listing.source)
+    others = [source for source in found.sources if source.split and source.layout == layout and not options.split_file]
+    listings = [*(prepared(source.listing, options) for source in others), listing]
+    by_name = {name: one for one in listings for name in one.splits}
+    return {name: by_name[name] for name in dict.fromkeys(("train", "val", "test", *by_name)) if name in by_name}
+
+
+def _open(found: Found, options: DataOptions, prefer_rexrank: bool) -> Listing:
     """The layout that suits the wanted split best, under the name of --dataset and with any split file applied."""
     source = _choose(found.sources, options, prefer_rexrank)
-    if others := [other.path.name for other in found.sources if other.layout != source.layout]:
-        logger.info("Reading %s. For another layout (%s), pass its file as --data.", source.path, examples(others, 5))
+    others = [other for other in found.sources if other is not source and other.split in (None, options.split)]
+    if others:
+        names = examples([other.path.name for other in others], most=5)
+        logger.info("Reading %s. For another layout (%s), pass its file as --data.", source.path, names)
     return prepared(source.listing, options)
 
 
@@ -105,12 +123,19 @@ def prepared(listing: Listing, options: DataOptions) -> Listing:
     return with_split_file(listing, options.split_file, options.split) if options.split_file else listing
 
 
-def split_in(listing: Listing, options: DataOptions) -> Split:
+def _split_name(listing: Listing, options: DataOptions) -> str:
     name = ALL if ALL in listing.splits and options.split == "test" else options.split
     if name not in listing.splits:
-        splits = examples(without_text(listing.splits), most=6)
-        way_out = "It has no splits; pass a --split-file" if ALL in listing.splits else f"Its splits: {splits}"
-        raise InputError(f"{options.split_file or listing.source}: it has no {name} studies. {way_out}. Check --split.")
+        splits = examples(without_text(listing.splits), most=6) or "none"
+        way_out = (
+            "It has no splits; pass a --split-file" if ALL in listing.splits else f"Its splits: {splits}. Check --split"
+        )
+        raise InputError(f"{options.split_file or listing.source}: it has no {name} studies. {way_out}.")
+    return name
+
+
+def split_in(listing: Listing, options: DataOptions) -> Split:
+    name = _split_name(listing, options)
     split = make_split(listing, listing.splits[name].read(), listing.dataset, name, options.section)
     if name != ALL:
         return _with_training(split, listing, options)
@@ -133,8 +158,11 @@ def _datasets_at(location: Path, mapping: ColumnMap) -> list[Found]:
 
 def _choose(sources: Sequence[Source], options: DataOptions, prefer_rexrank: bool) -> Source:
     ordered = sorted(sources, key=lambda source: not (prefer_rexrank and source.layout == REXRANK))
-    if options.split_file:  # ReXrank's files hold one split each, so the others are likelier to have all the ids
-        ordered = sorted(sources, key=lambda source: source.layout == REXRANK)
+    if split_file := options.split_file:
+        # ReXrank's files hold one split each, so the others are likelier to have all the ids.
+        ordered = sorted(
+            sources, key=lambda source: (source.path.resolve() == split_file.resolve(), source.layout == REXRANK)
+        )
     possible = [source for source in ordered if source.split in (None, options.split)]
     for source in possible:
         rivals = [other for other in possible if (other.layout, other.split) == (source.layout, source.split)]

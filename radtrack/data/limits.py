@@ -16,6 +16,11 @@ def check_file_size(size: int, source: object) -> None:
         )
 
 
+def check_image_size(width: int, height: int, source: object) -> None:
+    if width * height > IMAGE_PIXELS:
+        raise InputError(f"{source}: it has {width:,} by {height:,} pixels; the limit is {IMAGE_PIXELS:,}. Shrink it.")
+
+
 def check_report_length(report: str, place: str) -> None:
     if len(report) > REPORT_CHARACTERS:
         raise InputError(

@@ -1,7 +1,7 @@
 """What every dataset layout is read into, and how one of its splits becomes studies."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +50,7 @@ class Listing:
     splits: Mapping[str, Rows] = field(repr=False)  # only those that have studies
     with_texts: Callable[[Sequence[Row]], Sequence[Row]] = list  # for a layout whose reports are costly to read
     unpack: Callable[[Sequence[Study]], None] | None = None
+    embedded: Container[Path] = ()  # the images that are no files until `unpack` writes them
     report_is: tuple[str | None, ...] = ()  # the values of --section for which `report` wins over other columns
     findings_only: bool = False  # reports without labels are known to be Findings
     blank_is_missing: bool = True
@@ -76,7 +77,7 @@ def by_split(rows: Iterable[tuple[str, Row]]) -> dict[str, Rows]:
 
 def make_split(listing: Listing, rows: Sequence[Row], dataset: str, name: str, section: str | None) -> Split:
     rows = listing.with_texts(rows)
-    section, references = _references(listing, rows, section)
+    section, references = references_in(listing, rows, section)
     return Split(
         str(listing.source),
         dataset,
@@ -136,7 +137,7 @@ def _image_paths(row: Row) -> list[str]:
     return [path.replace("\\", "/") for path in paths]
 
 
-def _references(listing: Listing, rows: Sequence[Row], section: str | None) -> tuple[str, Sequence[str | None]]:
+def references_in(listing: Listing, rows: Sequence[Row], section: str | None) -> tuple[str, Sequence[str | None]]:
     source = str(listing.source)
     whole = section in listing.report_is
     columns = ["report"] if whole else text_columns([row.values for row in rows], REFERENCE, section, source)

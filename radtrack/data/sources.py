@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
 from radtrack.data.columns import REFERENCE
 from radtrack.data.files import file_kind, read_json
-from radtrack.data.layouts import annotation, manifest, rexrank
+from radtrack.data.layouts import annotation, chexpert_plus, huggingface, iu_xray, manifest, mimic, rexrank
 from radtrack.data.listing import Listing
 from radtrack.data.mapping import ColumnMap
-from radtrack.data.split import FG_CXR, dataset_named_in, known_split, split_named_in
+from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, IU_XRAY, MIMIC_CXR, dataset_named_in, known_split, split_named_in
 from radtrack.data.tables import KINDS, as_table, read_table
 from radtrack.errors import InputError
 
@@ -20,7 +21,11 @@ Reader = Callable[[Path, ColumnMap], Listing]
 
 
 def read_file(path: Path, mapping: ColumnMap) -> Listing:
-    """By content, so that a file may have any name."""
+    """By content where it can be, so that a file may have any name."""
+    if path.name.lower().endswith((".tgz", ".tar.gz", ".tar")):
+        return iu_xray.read_open_i(path)
+    if any(fnmatch(path.name, index) for index in mimic.INDEXES):
+        return mimic.read_mimic(path)
     if file_kind(path) == ".json":
         content = read_json(path)
         if annotation.lists_by_split(content):
@@ -30,6 +35,10 @@ def read_file(path: Path, mapping: ColumnMap) -> Listing:
         table = read_table(path, [*REFERENCE.names, *mapping.headings])
     if rexrank.is_rexrank(table):
         return rexrank.read_rexrank(path, table)
+    if iu_xray.is_kaggle(table):
+        return iu_xray.read_kaggle(path, table)
+    if chexpert_plus.is_chexpert_plus(table):
+        return chexpert_plus.read_chexpert_plus(path, table)
     return manifest.read_manifest(path, table, mapping)
 
 
@@ -51,13 +60,18 @@ class Source:
 
 def sources_at(location: Path, mapping: ColumnMap) -> list[Source]:
     """Those directly in a folder, in order of preference, or the one that a file is."""
+    if huggingface.is_hub_name(location) or huggingface.is_saved_dataset(location):
+        return [Source(location, mapping, PUBLISHER, read=huggingface.read_huggingface)]
     if not location.is_dir():
         return [Source(location, mapping, MANIFEST)]
     try:
         names = sorted(name for name in os.listdir(location) if not name.startswith((".", "~$")))  # noqa: PTH208
     except OSError as error:
         raise InputError(f"{location}: cannot read it ({error.strerror}). Check the path.") from None
-    return list(_sources_in(location, names, mapping))
+    versions = [name for name in names if fnmatch(name, "[0-9].[0-9].[0-9]")]  # PhysioNet's folders
+    return list(_sources_in(location, names, mapping)) or (
+        sources_at(location / versions[-1], mapping) if versions else []
+    )
 
 
 def _sources_in(folder: Path, names: Sequence[str], mapping: ColumnMap) -> Iterator[Source]:
@@ -69,12 +83,30 @@ def _sources_in(folder: Path, names: Sequence[str], mapping: ColumnMap) -> Itera
     rexranks = [file for file in jsons if "rexrank" in file.name.lower() and file not in annotations]
     for file in [file for file in rexranks if "submission" not in file.name.lower()] or rexranks:
         yield Source(file, mapping, REXRANK, split_named_in(file), dataset_named_in(file))
-    if "full.json" in names:
-        yield Source(folder / "full.json", mapping, PUBLISHER, dataset=FG_CXR, read=_refuse_fgcxr)
+    yield from _publishers_in(folder, names, mapping)
     for file in files:
         stem = file.name.lower().partition(".")[0]
         if file_kind(file) != ".txt" and (stem in ("manifest", "metadata", "dataset") or known_split(stem)):
             yield Source(file, mapping, MANIFEST, known_split(stem))
+
+
+def _publishers_in(folder: Path, names: Sequence[str], mapping: ColumnMap) -> Iterator[Source]:
+    for dataset, patterns, read in (
+        (IU_XRAY, [f"{iu_xray.KAGGLE_REPORTS}*"], read_file),
+        (IU_XRAY, [iu_xray.ARCHIVE], read_file),
+        (IU_XRAY, [iu_xray.XML_FOLDER], _read_xml_folder),
+        (MIMIC_CXR, mimic.INDEXES, read_file),
+        (CHEXPERT_PLUS, ["df_chexpert_plus*.csv", "df_chexpert_plus*.csv.gz", "df_chexpert_plus*.parquet"], read_file),
+        (FG_CXR, ["full.json"], _refuse_fgcxr),
+    ):
+        for name in [name for pattern in patterns for name in names if fnmatch(name, pattern)][:1]:
+            yield Source(folder / name, mapping, PUBLISHER, dataset=dataset, read=read)
+    if folder.resolve().name == iu_xray.XML_FOLDER:
+        yield Source(folder, mapping, PUBLISHER, dataset=IU_XRAY, read=_read_xml_folder)
+
+
+def _read_xml_folder(path: Path, _: ColumnMap) -> Listing:
+    return iu_xray.read_open_i(path)
 
 
 def _refuse_fgcxr(path: Path, _: ColumnMap) -> Listing:

@@ -1,6 +1,6 @@
 """The items of a file in any of the formats for tables and lists, before their columns mean anything."""
 
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from radtrack.data.columns import are_row_numbers
 from radtrack.data.delimited import read_delimited, read_lines
 from radtrack.data.files import file_kind, parse_json, read_json, read_text
 from radtrack.data.spreadsheets import read_spreadsheet
-from radtrack.errors import InputError, first_line
+from radtrack.errors import InputError, examples, first_line
 
 KINDS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet", ".txt")
 
@@ -52,6 +52,14 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
             f"{path}: cannot read this kind of file. Use .csv, .tsv, .xlsx, .json, .jsonl, .parquet or .txt."
         )
     return as_table(readers[kind](path), source)
+
+
+def read_columns(path: Path, needed: Sequence[str]) -> list[dict[str, str]]:
+    """A publisher's CSV file, whose columns are known."""
+    records = [record for _, record in read_delimited(path, needed)]
+    if absent := [name for name in needed if not records or name not in records[0]]:
+        raise InputError(f"{path}: it has no rows with {examples(absent)}. Use the publisher's own file.")
+    return records
 
 
 def as_table(values: object, source: str) -> Table:

@@ -32,12 +32,16 @@ def read_manifest(path: Path, table: Table, mapping: ColumnMap) -> Listing:
     return Listing(path, path.parent, dataset, by_split(studies), blank_is_missing=table.cells, has_ids=has_ids)
 
 
-def rows_in(records: Sequence[Record], places: Sequence[str], source: str, by_position: bool) -> tuple[list[Row], bool]:
+def rows_in(
+    records: Sequence[Record], places: Sequence[str], source: str, by_position: bool, named_by_image: bool = True
+) -> tuple[list[Row], bool]:
     """The rows, and whether they have ids. Without an id column, a study is named by its first image."""
     present = column_names(records)
     images, views = first_of(IMAGES, present), first_of(_VIEWS, present)
     paths = [_names(record.get(images or "")) for record in records]
-    by_image = all(paths) and not first_of(IDS, present) and not by_position
+    if any(isinstance(path, dict) for own in paths for path in own):
+        raise InputError(f"{source}: it embeds its images, as Hugging Face does. Pass its folder as --data hf:FOLDER.")
+    by_image = named_by_image and all(paths) and not first_of(IDS, present) and not by_position
     key = None if by_position or by_image else id_column([{**record, images or "": None} for record in records], source)
     rows = []
     for record, place, own, number in zip(records, places, paths, row_numbers(len(records)), strict=True):
@@ -73,9 +77,14 @@ def one_per_study(rows: Iterable[tuple[str, Row]]) -> list[tuple[str, Row]]:
                 f"{row.place}: it repeats the id of {first.place.rpartition(', ')[2]}. "
                 "The rows of one study must have the same report and different images."
             )
-        values = {**old, "image_path": old["image_path"] + new["image_path"], "views": _views(old) + _views(new)}
-        studies[split, row.id] = first._replace(values=values, aliases=first.aliases + row.aliases)
+        studies[split, row.id] = with_images_of(first, row)
     return [(split, row) for (split, _), row in studies.items()]
+
+
+def with_images_of(study: Row, other: Row) -> Row:
+    old, new = study.values, other.values
+    values = {**old, "image_path": old["image_path"] + new["image_path"], "views": _views(old) + _views(new)}
+    return study._replace(values=values, aliases=study.aliases + other.aliases)
 
 
 def _texts(values: Record) -> list[str | None]:

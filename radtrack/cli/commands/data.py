@@ -1,0 +1,112 @@
+"""The commands that fetch and check datasets."""
+
+import json as json_format
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from radtrack.cli.app import Json, app
+from radtrack.cli.commands import SET_UP
+from radtrack.cli.flags import with_options
+from radtrack.errors import InputError
+from radtrack.options.data import DataOptions
+from radtrack.paths import user_path
+
+if TYPE_CHECKING:
+    from radtrack.data_check import DatasetCheck
+
+data = typer.Typer(help="Fetch a dataset, or check one before a run.", no_args_is_help=True)
+app.add_typer(data, name="data", rich_help_panel=SET_UP)
+
+
+@data.command()
+@with_options(Data=DataOptions)
+def check(
+    path: Annotated[Path | None, typer.Argument(help="The same as --data.", show_default=False)] = None,
+    bench: Annotated[str, typer.Option(help="Check the layout that this benchmark would read.")] = "emrrg",
+    images: Annotated[Path | None, typer.Option(help="The image folder, if it is not in the dataset's.")] = None,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Count studies, missing images, empty sections and shared patients, in every split unless --split names one."""
+    if path and options["data"]:
+        raise InputError("The dataset was named twice. Leave --data out.")
+    chosen = DataOptions.parse({**options, "data": path or options["data"]})
+    from radtrack.benchmarks import find_benchmark
+    from radtrack.cli.display import SCHEMA
+    from radtrack.data_check import check_datasets
+
+    checks = check_datasets(chosen, find_benchmark(bench).name == "rexrank", images and user_path(images))
+    if json:
+        print(json_format.dumps({"schema": SCHEMA, "datasets": [asdict(one) for one in checks]}))
+    for one in checks:
+        if not json:
+            _print_table(one)
+        for notice in one.warnings:
+            print(f"Warning: {notice.message}", file=sys.stderr)
+
+
+@data.command()
+def download(
+    dataset: Annotated[str, typer.Argument(help="iu-xray. The others need their publishers' permission.")],
+    out: Annotated[Path | None, typer.Option(help="The folder. Default: iu-xray in $RADTRACK_DATA or ./data.")] = None,
+    accept_licence: Annotated[
+        bool, typer.Option("--accept-licence", "--accept-license", help="Accept the licence without being asked.")
+    ] = False,
+    url: Annotated[str | None, typer.Option(help="A mirror that holds Open-i's two archives.")] = None,
+) -> None:
+    """Fetch IU X-ray's reports and images from the NLM. The same command resumes."""
+    from radtrack.data.download import LICENCE, OPEN_I, download_iu_xray
+    from radtrack.data.split import IU_XRAY, known_dataset
+
+    if known_dataset(dataset) != IU_XRAY:
+        raise InputError(f"Only {IU_XRAY} can be downloaded. Get {dataset} from its publisher, and pass it as --data.")
+    print(LICENCE, file=sys.stderr)
+    if not accept_licence and not (sys.stdin.isatty() and typer.confirm("Do you accept the licence?", err=True)):
+        raise InputError("Nothing was downloaded. If you accept the licence, pass --accept-licence.")
+    folder = user_path(out) if out else user_path(os.environ.get("RADTRACK_DATA") or "data") / IU_XRAY
+    download_iu_xray(folder, url or OPEN_I)
+    print(folder)
+    print(
+        "Open-i defines no splits. For the papers' split, pass R2Gen's annotation.json as --split-file.",
+        file=sys.stderr,
+    )
+
+
+def _print_table(check: "DatasetCheck") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    splits = check.splits.values()
+    sections = dict.fromkeys(part for split in splits for part in (*split.empty_sections, split.section))
+    rows: dict[str, list[int | bool | None]] = {
+        "Studies": [split.studies for split in splits],
+        "Published size": [split.has_published_size for split in splits],
+        "Patients": [split.patients for split in splits],
+        "Images": [split.images for split in splits],
+        "Missing images": [split.missing_images for split in splits],
+        "Studies without images": [split.studies_without_images for split in splits],
+    }
+    for part in sections:
+        rows[f"Empty {part}"] = [
+            {**split.empty_sections, split.section: split.empty_references}.get(part) for split in splits
+        ]
+    table = Table("", *(Column(name, justify="right") for name in check.splits), box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, values in rows.items():
+        table.add_row(name, *map(_cell, values))
+    console = Console(highlight=False, markup=False, soft_wrap=True)
+    console.print(f"{check.dataset}: {', '.join(dict.fromkeys(split.source for split in splits))}", style="bold")
+    console.print(table)
+    if check.shared_patients:
+        known = any(split.patients for split in splits)
+        console.print(f"Patients shared between splits: {sum(check.shared_patients.values()) if known else 'unknown'}")
+        console.print(f"Studies shared between splits: {sum(check.shared_studies.values())}")
+
+
+def _cell(value: int | bool | None) -> str:
+    return "unknown" if value is None else ("yes" if value else "no") if isinstance(value, bool) else f"{value:,}"

@@ -1,0 +1,119 @@
+"""DICOM radiographs, as a viewer shows them. pydicom's errors can quote a header, so none is passed on."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radtrack.data import limits
+from radtrack.errors import InputError
+
+_PREAMBLE = 128
+_DEFLATED = "1.2.840.10008.1.2.1.99"
+Pixels = NDArray[Any]
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(_PREAMBLE + 4)[_PREAMBLE:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
+
+
+def white_level(pixels: Pixels, bits: int) -> int:
+    """12-bit detectors often leave the top bits of a 16-bit file empty."""
+    return 4095 if bits == 16 and pixels.max() <= 4095 else int(2**bits - 1)
+
+
+def read_dicom(path: Path) -> Pixels:
+    """Brightness from 0 to 1: rows by columns, and by three colours if it has them."""
+    try:
+        import pydicom
+    except ImportError:
+        raise InputError(f"{path}: reading DICOM needs pydicom. Run: pip install 'radtrack[dicom]'") from None
+    try:
+        _check_deflated_size(path)
+        image = pydicom.dcmread(path, force=True)
+        if "TransferSyntaxUID" not in image.file_meta:  # an old file without a preamble
+            image.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        limits.check_image_size(image.Columns, image.Rows, path)
+        if int(image.get("NumberOfFrames") or 1) > 1:
+            raise InputError(f"{path}: it holds several frames. Export the radiograph on its own.")
+        return _brightness(image, _decoded(image, path))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path}: not a DICOM image, or a damaged one ({type(error).__name__}). Export it again."
+        ) from None
+
+
+def _check_deflated_size(path: Path) -> None:
+    """pydicom inflates such a file whole before anything else can be known about it."""
+    from pydicom.errors import InvalidDicomError
+    from pydicom.filereader import read_file_meta_info
+
+    try:
+        meta = read_file_meta_info(path)
+    except InvalidDicomError:
+        return
+    if meta.get("TransferSyntaxUID") == _DEFLATED:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        with path.open("rb") as file:
+            file.seek(_PREAMBLE + 16 + meta.FileMetaInformationGroupLength)
+            while chunk := file.read(2**14):
+                limits.check_file_size(size := size + len(inflater.decompress(chunk)), path)
+
+
+def _decoded(image: Any, path: Path) -> Pixels:
+    from pydicom.pixels import get_decoder, pixel_array
+
+    syntax = image.file_meta.TransferSyntaxUID
+    if syntax.is_compressed and not get_decoder(syntax).is_available:
+        package = "'radtrack[dicom]'" if "2000" in syntax.name else "pylibjpeg-libjpeg"
+        raise InputError(f"{path}: no decoder for its compression ({syntax.name}). Run: pip install {package}")
+    try:
+        return pixel_array(image)
+    except RuntimeError:
+        if "JPEG Extended" not in syntax.name:
+            raise
+        raise InputError(f"{path}: no decoder for its 12-bit JPEG. Run: pip install pylibjpeg-libjpeg") from None
+
+
+def _brightness(image: Any, stored: Pixels) -> Pixels:
+    from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
+
+    if image.PhotometricInterpretation == "PALETTE COLOR":
+        colours = apply_color_lut(stored, image)
+        return np.asarray(colours / np.iinfo(colours.dtype).max)
+    if stored.ndim == 3:
+        return np.asarray(stored / (2**image.BitsStored - 1))
+    values = apply_modality_lut(stored, image)
+    if image.get("VOILUTSequence"):
+        bits = image.VOILUTSequence[0].LUTDescriptor[2]
+        shown = apply_voi(np.rint(values).astype(np.int64), image) / (2**bits - 1)
+    elif _first(image.get("WindowCenter")) is not None and _first(image.get("WindowWidth")):
+        shown = _windowed(values.astype(np.float64), image)
+    elif stored.min() >= 0 and np.array_equal(values, stored) and not image.PixelRepresentation:
+        shown = stored / white_level(stored, image.BitsStored)
+    else:  # rescaled or signed values have no agreed range
+        values = values.astype(np.float64)
+        shown = (values - values.min()) / (np.ptp(values) or 1)
+    inverted = image.PhotometricInterpretation == "MONOCHROME1" or image.get("PresentationLUTShape") == "INVERSE"
+    return np.asarray(1 - shown if inverted else shown).clip(0, 1)
+
+
+def _windowed(values: Pixels, image: Any) -> Pixels:
+    """DICOM PS3.3, C.11.2.1.2 and C.11.2.1.3, onto 0 to 1."""
+    centre, width = _first(image.WindowCenter) or 0.0, _first(image.WindowWidth) or 1.0
+    function = image.get("VOILUTFunction") or "LINEAR"
+    if function == "SIGMOID":
+        return np.asarray((1 + np.tanh(2 * (values - centre) / width)) / 2)
+    if function == "LINEAR_EXACT":
+        return (values - centre) / width + 0.5
+    return (values - (centre - 0.5)) / max(width - 1, 1e-9) + 0.5
+
+
+def _first(value: Any) -> float | None:
+    """A file may offer several windows; the first is the default."""
+    return None if value is None or value == "" else float(value if isinstance(value, float | int) else value[0])

@@ -1,0 +1,135 @@
+"""Fetches IU X-ray from Open-i. Every step can be interrupted, and the same call goes on from there."""
+
+import gzip
+import http.client
+import logging
+import shutil
+import ssl
+import tarfile
+import urllib.error
+import urllib.request
+import zlib
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock, Timeout
+
+from radtrack.data import limits
+from radtrack.data.layouts.iu_xray import ARCHIVE, read_open_i, read_to_end
+from radtrack.errors import InputError, RadtrackError, first_line
+from radtrack.hosts import without_passwords
+from radtrack.progress import progress
+
+logger = logging.getLogger(__name__)
+
+OPEN_I = "https://openi.nlm.nih.gov/imgs/collections"
+LICENCE = """\
+IU X-ray is the Indiana University Chest X-ray Collection (Demner-Fushman et al., 2016), from the NLM's Open-i.
+Its licence is CC BY-NC-ND 4.0: credit its authors, use it for no commercial purpose, and share no changed version.
+The full terms: https://creativecommons.org/licenses/by-nc-nd/4.0/
+The download is about 1.4 GB, and needs twice that while it unpacks."""
+_IMAGES = "NLMCXR_png"
+_MOST_BYTES = 8 * 2**30  # of an archive, and of what it unpacks to
+_TRIES_WITHOUT_PROGRESS = 3
+_TIMEOUT_SECONDS = 60
+_MEGABYTE = 10**6
+
+
+def download_iu_xray(folder: Path, url: str) -> None:
+    if not url.startswith(("http://", "https://")):
+        raise InputError("--url must start with http:// or https://.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".download.lock", blocking=False):
+            _download(folder, url.rstrip("/"))
+    except Timeout:
+        raise InputError(f"{folder}: another download into it is running. Wait for it to end.") from None
+    except OSError as error:
+        raise RadtrackError(f"{folder}: cannot write there ({error.strerror}). The same command resumes.") from None
+
+
+def _download(folder: Path, url: str) -> None:
+    reports, images = folder / f"{ARCHIVE}.partial", folder / f"{_IMAGES}.tgz.partial"
+    if not (folder / ARCHIVE).exists():
+        _fetch(f"{url}/{ARCHIVE}", reports)
+        try:
+            read_open_i(reports)
+        except InputError:
+            raise _discarded(reports, "is not Open-i's archive of reports, or is damaged") from None
+        reports.replace(folder / ARCHIVE)
+    if not (folder / _IMAGES).exists():
+        _fetch(f"{url}/{_IMAGES}.tgz", images)
+        _extract_images(images, folder / _IMAGES)
+    images.unlink(missing_ok=True)
+
+
+def _fetch(url: str, file: Path) -> None:
+    file.touch()
+    failures, furthest = 0, file.stat().st_size
+    while True:
+        try:
+            return _fetch_rest(url, file)
+        except urllib.error.HTTPError as error:
+            if error.code == 416:  # nothing is left; unpacking will tell whether the file is whole
+                return None
+            cause = f"the server answered {error.code}"
+        except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError, ssl.SSLError) as error:
+            cause = without_passwords(first_line(error))
+        failures = 0 if file.stat().st_size > furthest else failures + 1
+        furthest = max(furthest, file.stat().st_size)
+        if failures == _TRIES_WITHOUT_PROGRESS:
+            raise RadtrackError(f"Cannot fetch {without_passwords(url)}: {cause}. The same command resumes.")
+
+
+def _fetch_rest(url: str, file: Path) -> None:
+    size = file.stat().st_size
+    request = urllib.request.Request(url, headers={"Range": f"bytes={size}-"} if size else {})
+    with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+        if not response.headers.get("Content-Range", "").startswith(f"bytes {size}-"):
+            size = 0  # the server sends the whole file
+        total = size + (response.length or 0)
+        activity = f"Fetching {file.stem} (MB)"
+        with (
+            file.open("ab" if size else "wb") as out,
+            progress(activity, total // _MEGABYTE, size // _MEGABYTE) as advance,
+        ):
+            while chunk := response.read1(_MEGABYTE):
+                out.write(chunk)
+                advance((size + len(chunk)) // _MEGABYTE - size // _MEGABYTE)
+                size += len(chunk)
+                if size > _MOST_BYTES:
+                    raise _discarded(file, "is far larger than the dataset")
+    if size < total:
+        raise ConnectionError("the connection closed early")
+
+
+def _extract_images(file: Path, folder: Path) -> None:
+    """Only plain PNG files are written, each under its bare name, so no member can reach outside the folder."""
+    unfinished = folder.with_suffix(".partial")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    unfinished.mkdir()
+    logger.info("Unpacking the images.")
+    size = 0
+    try:
+        with tarfile.open(file, "r:gz") as archive:
+            for member in archive:
+                name = PurePosixPath(member.name.replace("\\", "/"))
+                if name.is_absolute() or ".." in name.parts or not (member.isfile() or member.isdir()):
+                    raise _discarded(file, "holds links, or paths that lead outside it")
+                if (size := size + member.size) > _MOST_BYTES or member.size > limits.FILE_BYTES:
+                    raise _discarded(file, "unpacks to far more than the dataset")
+                if name.match("[!.]*.png") and (content := archive.extractfile(member)):
+                    with (unfinished / name.name).open("wb") as out:
+                        shutil.copyfileobj(content, out)
+            read_to_end(archive)
+        if not any(unfinished.iterdir()):
+            raise _discarded(file, "holds no images")
+        unfinished.replace(folder)
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error):
+        raise _discarded(file, "is damaged") from None
+    finally:
+        shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def _discarded(file: Path, fault: str) -> RadtrackError:
+    file.unlink()
+    return RadtrackError(f"The downloaded {file.stem} {fault}, and was deleted. Check any --url, and try again.")

@@ -1,0 +1,44 @@
+"""CheXpert Plus's CSV file, which repeats a study's report on the row of each of its images."""
+
+import re
+from pathlib import Path
+
+from radtrack.data import fields
+from radtrack.data.layouts.manifest import split_names, with_images_of
+from radtrack.data.listing import Listing, Row, by_split
+from radtrack.data.split import ALL, CHEXPERT_PLUS
+from radtrack.data.tables import Table
+from radtrack.errors import InputError
+
+_STUDY = re.compile(r"(patient\d+)[/\\](study\d+)")
+_BY_IMAGE = ("path_to_image", "path_to_dcm", "frontal_lateral")
+
+
+def is_chexpert_plus(table: Table) -> bool:
+    return table.has_columns and {"path_to_image", "section_findings", "section_impression"} <= table.items[0].keys()
+
+
+def read_chexpert_plus(path: Path, table: Table) -> Listing:
+    rows = [_row(record, place) for record, place in zip(table.items, table.places, strict=True)]
+    studies: dict[tuple[str, str], Row] = {}
+    for split, row in zip(split_names(rows, ALL), rows, strict=True):
+        first = studies.get((split, row.id))
+        studies[split, row.id] = with_images_of(first, row) if first else row
+    return Listing(path, path.parent, CHEXPERT_PLUS, by_split((split, row) for (split, _), row in studies.items()))
+
+
+def _row(record: fields.Record, place: str) -> Row:
+    image = fields.as_scalar(record.get("path_to_image")) or ""
+    if not (study := _STUDY.search(image)):
+        raise InputError(f"{place}: path_to_image names no patient and study, as train/patient1/study1/view1.jpg does.")
+    history = (fields.as_scalar(record.get(name)) for name in ("section_clinical_history", "section_history"))
+    values = {
+        # `report` holds the whole document, with its history and accession number.
+        **{name: value for name, value in record.items() if name not in (*_BY_IMAGE, "report")},
+        "image_path": [image],
+        "views": [record.get("frontal_lateral")],
+        "indication": next(filter(None, history), None),
+        "comparison": record.get("section_comparison"),
+    }
+    # The id is ReXrank's.
+    return Row(f"{study[1]}_{study[2]}", values, place, (image, f"{study[1]}/{study[2]}"))

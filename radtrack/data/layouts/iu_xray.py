@@ -1,0 +1,96 @@
+"""IU X-ray as Open-i ships it, an XML file for each report, and as Kaggle does, in two CSV files."""
+
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+from defusedxml.ElementTree import fromstring  # type: ignore[import-untyped]
+
+from radtrack.data import fields, limits
+from radtrack.data.files import read_text
+from radtrack.data.listing import Listing, Row, by_split
+from radtrack.data.split import ALL, IU_XRAY
+from radtrack.data.tables import Table, read_columns
+from radtrack.errors import InputError
+
+ARCHIVE, XML_FOLDER, KAGGLE_REPORTS = "NLMCXR_reports.tgz", "ecgen-radiology", "indiana_reports.csv"
+_TEXTS = ("findings", "impression", "indication", "comparison")
+
+
+def read_open_i(path: Path) -> Listing:
+    """The archive, or the folder that it unpacks to."""
+    documents = _files(path) if path.is_dir() else _members(path)
+    rows = sorted((_xml_row(content, place) for place, content in documents), key=lambda row: int(row.aliases[0]))
+    if not rows:
+        raise InputError(f"{path}: it holds no XML reports. Pass Open-i's {ARCHIVE}.")
+    return Listing(path, path.absolute().parent, IU_XRAY, by_split((ALL, row) for row in rows))
+
+
+def is_kaggle(table: Table) -> bool:
+    return table.has_columns and {"uid", "mesh", "problems", "findings", "impression"} <= table.items[0].keys()
+
+
+def read_kaggle(path: Path, table: Table) -> Listing:
+    images: dict[str, list[fields.Record]] = {}
+    for file in sorted(path.parent.glob("indiana_projections.csv*"))[:1]:
+        for image in read_columns(file, ["uid", "filename", "projection"]):
+            images.setdefault(fields.number_in(image["uid"].strip()), []).append(image)
+    rows = []
+    for record, place in zip(table.items, table.places, strict=True):
+        uid = fields.number_in(fields.as_id(record["uid"], place))
+        own = images.get(uid, [])
+        values = {name: record.get(name) for name in (*_TEXTS, "mesh", "problems")}
+        values["views"] = [image["projection"] for image in own]
+        rows.append(_row(uid, [image["filename"].strip() for image in own], values, place))
+    return Listing(path, path.parent, IU_XRAY, by_split((ALL, row) for row in rows))
+
+
+def _row(uid: str, images: Sequence[str], values: fields.Record, place: str) -> Row:
+    """R2Gen names a study after its images, less their last number. With its ids, its split can be laid over."""
+    series = re.search(r"_IM(-\d+)+(?=-\d+\.)", min(images)) if images else None
+    repeat = "_1" if uid == "1" else ""  # in Open-i's names, this one study has its number twice
+    study_id = f"CXR{uid}{repeat}{series[0]}" if series else f"CXR{uid}"
+    return Row(study_id, {**values, "image_path": list(images)}, place, (uid, f"CXR{uid}"))
+
+
+def _xml_row(content: bytes, place: str) -> Row:
+    try:
+        report = fromstring(content)
+    except (ParseError, ValueError, LookupError):  # defusedxml's refusals are ValueErrors
+        raise InputError(f"{place}: not well-formed XML, or it defines entities. Download it again.") from None
+    named = report.find("uId")
+    uid = None if named is None else re.fullmatch(r"CXR(\d{1,9})", named.get("id", ""))
+    if uid is None:
+        raise InputError(f"{place}: not an Open-i report, which has a uId such as CXR1. Remove it.")
+    parts = {part.get("Label", "").lower(): "".join(part.itertext()) for part in report.iter("AbstractText")}
+    values = {name: parts.get(name) for name in _TEXTS}
+    values["mesh"] = ";".join(term.text or "" for term in report.iterfind("MeSH/major"))
+    return _row(uid[1], [f"{image.get('id')}.png" for image in report.iter("parentImage")], values, place)
+
+
+def _files(folder: Path) -> Iterator[tuple[str, bytes]]:
+    for file in folder.glob("[!.]*.xml"):
+        yield str(file), read_text(file).encode()
+
+
+def _members(path: Path) -> Iterator[tuple[str, bytes]]:
+    size = 0
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                limits.check_file_size(size := size + member.size, path)
+                is_report = member.isfile() and Path(member.name).match("[!.]*.xml")
+                if is_report and (file := archive.extractfile(member)):
+                    yield f"{path}, {member.name}", file.read()
+            read_to_end(archive)
+    except (tarfile.TarError, OSError, EOFError, zlib.error):
+        raise InputError(f"{path}: the archive is damaged or cut off. Download it again.") from None
+
+
+def read_to_end(archive: tarfile.TarFile) -> None:
+    """tarfile takes a damaged header for the end of the archive; only gzip's checksum, at the very end, shows it."""
+    assert archive.fileobj
+    archive.fileobj.seek(archive.fileobj.tell() + limits.FILE_BYTES)

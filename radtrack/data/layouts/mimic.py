@@ -1,0 +1,138 @@
+"""MIMIC-CXR and MIMIC-CXR-JPG as PhysioNet ships them: a text file for each report, and CSV files by image."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from radtrack.data import limits
+from radtrack.data.fields import Record
+from radtrack.data.files import decode, read_text
+from radtrack.data.layouts.mimic_sections import mimic_sections
+from radtrack.data.listing import Listing, Row, Rows
+from radtrack.data.split import ALL, MIMIC_CXR, known_split
+from radtrack.data.tables import read_columns
+from radtrack.errors import InputError, examples
+
+REPORTS_ZIP = "mimic-cxr-reports.zip"
+# Any of these lists the studies; the first that is there is used.
+INDEXES = ("mimic-cxr-*-split.csv*", "mimic-cxr-*-metadata.csv*", "cxr-record-list.csv*", REPORTS_ZIP)
+_KEYS = ("subject_id", "study_id")
+_REPORT_FILE = re.compile(r"(?:^|/)(p\d\d/p(\d+)/s(\d+))\.txt$")
+
+
+def read_mimic(index: Path) -> Listing:
+    folder = index.parent
+    studies: dict[str, dict[tuple[str, str], list[str]]] = {}
+    for image in _index(index):
+        split = known_split(image["split"]) or image["split"] if "split" in image else ALL
+        dicoms = studies.setdefault(split, {}).setdefault((image["subject_id"], image["study_id"]), [])
+        dicoms.extend([image["dicom_id"]] if "dicom_id" in image else [])
+    splits = {name: Rows(len(own), partial(_rows, own, index)) for name, own in studies.items()}
+    return Listing(index, folder, MIMIC_CXR, splits, partial(_with_texts, folder, cache(lambda: _descriptions(folder))))
+
+
+def _index(index: Path) -> Sequence[Record]:
+    if index.suffix != ".zip":
+        records = read_columns(index, [*_KEYS, "dicom_id"])
+        return [
+            {name: record[name].strip() for name in (*_KEYS, "dicom_id", "split") if name in record}
+            for record in records
+        ]
+    with _zip(index) as archive:
+        reports = filter(None, map(_REPORT_FILE.search, sorted(archive.namelist())))
+        return [{"subject_id": report[2], "study_id": report[3]} for report in reports]
+
+
+def _rows(studies: dict[tuple[str, str], list[str]], index: Path) -> list[Row]:
+    rows = []
+    for (subject, study), dicoms in studies.items():
+        if not (subject.isdigit() and study.isdigit()):
+            raise InputError(f"{index}: a subject_id or study_id is not a whole number. Use PhysioNet's own file.")
+        # MIMIC-CXR's own .dcm files are found under these names too.
+        paths = [f"{_stem(subject, study)}/{dicom}.jpg" for dicom in dicoms]
+        rows.append(
+            Row(study, {"subject_id": subject, "image_path": paths}, f"{index}, s{study}", (f"s{study}", *dicoms))
+        )
+    return rows
+
+
+def _stem(subject: str, study: str) -> str:
+    return f"p{subject[:2]}/p{subject}/s{study}"
+
+
+def _descriptions(folder: Path) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+    """The view of each image, and the labels of each study, as far as their files are there."""
+    views: dict[str, str] = {}
+    labels: dict[str, dict[str, str]] = {}
+    for file in sorted(folder.glob("mimic-cxr-*-metadata.csv*"))[:1]:
+        views = {row["dicom_id"]: row["viewposition"] for row in read_columns(file, ["dicom_id", "viewposition"])}
+    for labeler in ("chexpert", "negbio"):
+        for file in sorted(folder.glob(f"mimic-cxr-*-{labeler}.csv*"))[:1]:
+            for row in read_columns(file, _KEYS):
+                own = {
+                    f"{labeler}_{name}": value.removesuffix(".0")
+                    for name, value in row.items()
+                    if value and name not in _KEYS
+                }
+                labels.setdefault(row["study_id"], {}).update(own)
+    return views, labels
+
+
+def _with_texts(
+    folder: Path, descriptions: Callable[[], tuple[dict[str, str], dict[str, dict[str, str]]]], rows: Sequence[Row]
+) -> list[Row]:
+    stems = [_stem(row.values["subject_id"], row.id) for row in rows]
+    views, labels = descriptions()
+    completed = []
+    for row, report in zip(rows, _reports(folder, stems), strict=True):
+        limits.check_report_length(report, row.place)
+        own_views = [views.get(dicom, "") for dicom in row.aliases[1:]]
+        described = {"views": own_views, "ap_pa": next((view for view in own_views if view in ("AP", "PA")), None)}
+        sections = {"findings": None, "impression": None, **mimic_sections(report)}
+        completed.append(row._replace(values={**row.values, **sections, **described, **labels.get(row.id, {})}))
+    return completed
+
+
+def _reports(folder: Path, stems: Sequence[str]) -> list[str]:
+    # MIMIC-CXR-JPG has no reports. PhysioNet's download puts it beside MIMIC-CXR, each with a folder per version.
+    above = folder.absolute().parent
+    homes = [folder, *sorted(above.parent.glob("mimic-cxr/[0-9]*"), reverse=True), above / "mimic-cxr"]
+    for home in homes:
+        if (home / REPORTS_ZIP).is_file():
+            return _zipped_reports(home / REPORTS_ZIP, stems)
+        for root in (home / "files", home / "mimic-cxr-reports" / "files", home / "mimic-cxr-reports"):
+            missing = [stem for stem in stems if not (root / f"{stem}.txt").is_file()]
+            if len(missing) < len(stems):
+                _require_none(missing, stems, root)
+                return [read_text(root / f"{stem}.txt") for stem in stems]
+    raise InputError(
+        f"{folder}: no report files, such as files/{stems[0]}.txt. They come with MIMIC-CXR, not with "
+        f"MIMIC-CXR-JPG: put its {REPORTS_ZIP} in this folder."
+    )
+
+
+def _zipped_reports(path: Path, stems: Sequence[str]) -> list[str]:
+    with _zip(path) as archive:
+        members = {match[1]: member for member in archive.infolist() if (match := _REPORT_FILE.search(member.filename))}
+        _require_none([stem for stem in stems if stem not in members], stems, path)
+        limits.check_file_size(sum(members[stem].file_size for stem in stems), path)
+        return [decode(archive.read(members[stem]), f"{path}, {stem}.txt") for stem in stems]
+
+
+def _require_none(missing: Sequence[str], stems: Sequence[str], place: Path) -> None:
+    if missing:
+        names = examples([f"{stem}.txt" for stem in missing])
+        raise InputError(f"{place}: {len(missing)} of {len(stems)} reports are missing ({names}). Download them.")
+
+
+@contextmanager
+def _zip(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
+    except (BadZipFile, OSError, EOFError, zlib.error, RuntimeError):  # the last for a password
+        raise InputError(f"{path}: the archive is damaged or cut off. Download it again.") from None

@@ -1,0 +1,66 @@
+"""The sections of a MIMIC-CXR report file, whose headings were dictated and vary."""
+
+import re
+from difflib import get_close_matches
+from functools import lru_cache
+
+_FINAL_REPORT = re.compile(r"^[ \t]*FINAL REPORT[ \t]*$", re.MULTILINE)
+_RULE = re.compile(r"^[ \t]*_{20,}[ \t]*$", re.MULTILINE)
+_HEADING = re.compile(
+    r"^[ \t]*([A-Za-z][A-Za-z ,/()&-]{1,70}):"
+    r"|^[ \t]*(FINDINGS|IMPRESSION)[ \t]*$"
+    r"|(?<=[.:] )[ \t]?(FINDINGS|IMPRESSION):",
+    re.MULTILINE,
+)
+_OTHER, _VIEW = "other", "view"
+_SECTIONS = {
+    **dict.fromkeys(("findings", "finding", "findings and impression", "findings impression"), "findings"),
+    **dict.fromkeys(("impression", "impressions", "conclusion", "conclusions"), "impression"),
+    **dict.fromkeys(("indication", "indications", "history", "clinical history", "patient history"), "indication"),
+    **dict.fromkeys(("clinical indication", "clinical information", "reason for exam"), "indication"),
+    "reason for examination": "indication",
+    **dict.fromkeys(("comparison", "comparisons", "comparison exam", "comparison study"), "comparison"),
+    **dict.fromkeys(("examination", "exam", "study", "type of examination", "technique", "date"), _OTHER),
+    **dict.fromkeys(("recommendation", "recommendations", "recommendation s", "notification", "comment"), _OTHER),
+    **dict.fromkeys(("addendum", "wet read", "note"), _OTHER),
+}
+_VIEW_WORDS = {"chest", "view", "views", "radiograph", "radiographs", "portable"}
+_FEWEST_WORDS = 5  # under a heading such as "CHEST, TWO VIEWS:", fewer are a date or a remark
+
+
+def mimic_sections(report: str) -> dict[str, str]:
+    """Those of findings, impression, indication and comparison that have text, each on one line."""
+    # Wet reads and addenda stand above the final report; what follows a rule below it is no part of it.
+    final = _FINAL_REPORT.split(report, maxsplit=1)
+    body = _RULE.split(final[1], maxsplit=1)[0] if len(final) == 2 else report
+    parts: dict[str, list[str]] = {}
+    current, start = _OTHER, 0
+    for heading in _HEADING.finditer(body):
+        name = _section_of(heading[1] or heading[2] or heading[3])
+        # Within the two scored sections, "LUNGS:" and "CHEST WALL:" are part of the text.
+        if name is None or (name in (_VIEW, "unknown") and current in ("findings", "impression")):
+            continue
+        if name == "unknown" and current == _VIEW:
+            continue
+        parts.setdefault(current, []).extend(body[start : heading.start()].split())
+        current, start = name, heading.end()
+    parts.setdefault(current, []).extend(body[start:].split())
+    if not parts.get("findings") and len(parts.get(_VIEW, ())) >= _FEWEST_WORDS:
+        parts["findings"] = parts[_VIEW]
+    return {
+        name: " ".join(parts[name])
+        for name in ("findings", "impression", "indication", "comparison")
+        if parts.get(name)
+    }
+
+
+@lru_cache(maxsize=1024)
+def _section_of(heading: str) -> str | None:
+    """None for words before a colon that only happen to start a line."""
+    words = re.findall(r"[a-z]+", heading.lower())
+    name = " ".join(words)
+    if not heading.isupper():
+        return _SECTIONS.get(name) if heading[0].isupper() and _SECTIONS.get(name) != _OTHER else None
+    if close := get_close_matches(name, _SECTIONS, n=1, cutoff=0.85):
+        return _SECTIONS[close[0]]
+    return _VIEW if _VIEW_WORDS.intersection(words) else "unknown"
