@@ -8,8 +8,10 @@ from typing import Any, Literal
 from radtrack import pipeline, store
 from radtrack.data import fields
 from radtrack.data.columns import PREDICTION, REFERENCE
+from radtrack.data.fgcxr_plain import with_gaze
 from radtrack.data.join import join
-from radtrack.data.reports import as_reports, is_keyed
+from radtrack.data.reports import Reports, as_reports, is_keyed
+from radtrack.data.split import Split, split_from_references
 from radtrack.errors import InputError, unknown
 from radtrack.models.base import Case
 from radtrack.options import ScoringOptions, parse_run_options
@@ -41,11 +43,15 @@ def score(
         raise unknown("value for missing:", missing, ["error", "empty"])
     if references is None and (scoring.data is None or patients is not None):
         raise InputError("Pass `references`, or `data=` with a dataset, which brings its own patients.")
-    listed = None if references is None else as_reports(references, "references", REFERENCE, scoring.section)
+    listed = (
+        None
+        if references is None
+        else as_reports(references, "references", REFERENCE, scoring.section, scoring.columns)
+    )
     if listed and patients is not None:
         listed = replace(listed, patients=_patients(patients, listed.ids, len(listed.texts)))
-    task = plan(pipeline.reference_split(listed, scoring), scoring)
-    reports = as_reports(predictions, "predictions", PREDICTION, task.split.section)
+    task = plan(_split(listed, scoring), scoring)
+    reports = as_reports(predictions, "predictions", PREDICTION, task.split.section, scoring.columns)
     texts, notices = join(reports, task.split, task.studies, missing == "empty")
     # Two lists pair by position because the caller meant them to.
     both_lists = reports.ids is None and not task.split.has_ids
@@ -83,6 +89,17 @@ def log(result: Result, step: int | None = None) -> str:
 def load(folder: PathLike) -> Result:
     """The result in a run folder."""
     return store.load(user_path(folder))
+
+
+def _split(references: Reports | None, scoring: ScoringOptions) -> Split:
+    if references is None:
+        return pipeline.benchmark_split(scoring)
+    if scoring.data:
+        raise InputError("References were given twice. Pass either `references` or `data=`.")
+    split = split_from_references(references, scoring.dataset, scoring.split, scoring.section)
+    if scoring.unit == "region":
+        raise InputError("unit='region' needs `data=` with FG-CXR's folder.")
+    return with_gaze(split) if scoring.bench.lower() == "fgcxr" else split
 
 
 def _patients(patients: Any, ids: Sequence[str] | None, count: int) -> list[str | None]:

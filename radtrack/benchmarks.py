@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from radtrack.data.split import CHEXPERT_PLUS, IU_XRAY, MIMIC_CXR, REXGRADIENT
+from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, IU_XRAY, MIMIC_CXR, REXGRADIENT
 from radtrack.errors import unknown
 
 
@@ -77,6 +77,20 @@ BENCHMARKS = {
                 REXGRADIENT: Protocol("rexrank", {"test": 10000}),
             },
             other_datasets=Protocol("rexrank", {}),
+        ),
+        Benchmark(
+            "fgcxr",
+            version=1,
+            primary="cider",
+            metrics=(
+                *("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider"),
+                *("div_2", "r_4", "self_similarity_2", "ngram_recall_4"),
+                *("fg_iou", "bg_iou", "fw_iou", "ssim", "psnr", "l1", "l2"),
+            ),
+            datasets={
+                FG_CXR: Protocol("fgcxr", {"train": 2074, "val": 295, "test": 582}, cut_min_count=3, cut_words=59)
+            },
+            other_datasets=Protocol("fgcxr", {}),
         ),
     )
 }

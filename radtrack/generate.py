@@ -1,96 +1,188 @@
-"""Generates reports in batches and appends them to a file, from which a killed run resumes."""
+"""Generates reports in batches and appends them to a journal, from which a killed run resumes."""
 
-import json
+import gc
 import logging
-import os
-from collections.abc import Iterable, Mapping, Sequence, Set
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from time import perf_counter
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from typing import Any
 
 from radtrack.data.fields import as_text
-from radtrack.errors import InputError
-from radtrack.hashing import digest, files_digest
+from radtrack.data.gaze import checked_map
+from radtrack.errors import InputError, RadtrackError, examples
+from radtrack.hashing import digest, file_sha256
+from radtrack.journal import Entry, Journal
 from radtrack.models.base import Case, Generator
-from radtrack.private_files import open_private, write_atomically
-from radtrack.records import Notice
+from radtrack.models.saliency import derive_heatmaps, heatmap_source
+from radtrack.progress import progress
+from radtrack.records import Heatmaps, Notice
 
 logger = logging.getLogger(__name__)
 
-_LOG_EVERY_SECONDS = 30  # where stderr is a log file and can show no bar
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")  # CUDA's and MPS's, then the CPU's
 
 
 @dataclass(frozen=True)
 class Generated:
     reports: list[str]
+    heatmaps: Heatmaps | None
     resumed: int
     seconds: float
     warnings: list[Notice]
 
 
-def generate(generator: Generator, cases: Sequence[Case], file: Path, batch_size: int, seed: int) -> Generated:
-    inputs = {case.id: digest([files_digest(case.image_paths), case.prompt, dict(case.context)]) for case in cases}
-    reports = _still_valid(file, inputs)
-    if resumed := len(reports):
-        logger.info("Reusing %d of %d reports from %s.", resumed, len(cases), file)
-    write_atomically(file, _lines(reports, inputs))
-    pending = [case for case in cases if case.id not in reports]
-    started = logged = perf_counter()
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with open_private(file, "ab") as journal, Progress(*columns, console=console, redirect_stdout=False) as progress:
-        bar = progress.add_task("Generating", total=len(cases), completed=resumed)
-        for start in range(0, len(pending), batch_size):
-            # Fresh copies, so that the images that a case keeps are freed with its batch.
-            batch = [replace(case) for case in pending[start : start + batch_size]]
-            # The seed follows the studies, so a resumed run samples what an undisturbed one would.
-            batch_seed = int(digest([seed, batch[0].id]), 16) % 2**31
-            written = _checked(generator.generate(batch, batch_seed), batch)
-            journal.write(_lines(written, inputs))
-            journal.flush()
-            os.fsync(journal.fileno())
-            reports |= written
-            progress.advance(bar, len(batch))
-            if not console.is_terminal and perf_counter() - logged > _LOG_EVERY_SECONDS:
-                logger.info("Generated %d of %d reports.", len(reports), len(cases))
-                logged = perf_counter()
+def generate(
+    generator: Generator,
+    cases: Sequence[Case],
+    file: Path,
+    batch_size: int,
+    seed: int,
+    with_heatmaps: bool = False,
+    earlier: Sequence[Path] = (),
+) -> Generated:
+    """`earlier` names run folders of the same generator and settings, whose reports need not be written again."""
+    journal, started = Journal(file.parent), perf_counter()
+    inputs = _inputs(generator, cases)
+    entries = _saved(journal, inputs, earlier)
+    batches = _batches(cases, entries.keys(), batch_size, bool(generator.description.settings.get("temperature")))
+    for case in (case for batch in batches for case in batch):
+        entries.pop(case.id, None)
+    if resumed := len(entries):
+        logger.info("Reusing %d of %d reports in %s.", resumed, len(cases), file.parent)
+    journal.rewrite(entries.values())
+
+    def write(batch: Sequence[Case]) -> list[Entry]:
+        # The seed follows the studies, so a resumed run samples what an undisturbed one would.
+        outputs = _checked(generator.generate(batch, int(digest([seed, batch[0].id]), 16) % 2**31), batch)
+        return [_entry(journal, case.id, inputs[case.id], *output) for case, output in zip(batch, outputs, strict=True)]
+
+    def derive(batch: Sequence[Case]) -> list[Entry]:
+        maps = derive_heatmaps(generator, batch, [entries[case.id].prediction for case in batch])
+        return [journal.with_heatmap(entries[case.id], heatmap) for case, heatmap in zip(batch, maps, strict=True)]
+
+    _work("Generating", write, batches, journal, entries, len(cases))
+    if derived := with_heatmaps and heatmap_source(generator):
+        mapped = {study for study, entry in entries.items() if entry.heatmap}
+        _work("Deriving heatmaps", derive, _batches(cases, mapped, batch_size, False), journal, entries, len(cases))
+    ordered = [entries[case.id] for case in cases]
+    journal.rewrite(ordered)
     message = (
         f"{resumed} reports come from an interrupted run, and radtrack cannot see whether the model has changed "
         "since. If it has, delete the run folder and start again."
     )
-    warnings = [Notice("resumed_unverified", message)] if resumed and not generator.description.verifiable else []
-    return Generated([reports[case.id] for case in cases], resumed, perf_counter() - started, warnings)
+    return Generated(
+        [entry.prediction for entry in ordered],
+        saved_heatmaps(journal, ordered, derived or "model output") if with_heatmaps else None,
+        resumed,
+        perf_counter() - started,
+        [Notice("resumed_unverified", message)] if resumed and not generator.description.verifiable else [],
+    )
 
 
-def _checked(output: object, batch: Sequence[Case]) -> dict[str, str]:
-    is_list = isinstance(output, Iterable) and not isinstance(output, str | bytes | Mapping | Set)
-    reports = list(output) if is_list and isinstance(output, Iterable) else []
-    if len(reports) != len(batch) or not all(isinstance(report, str) for report in reports):
-        kinds = "/".join(sorted({type(report).__name__ for report in reports}))
-        got = f"{len(reports)} items ({kinds})" if is_list else f"a {type(output).__name__}"
+def saved_heatmaps(journal: Journal, entries: Sequence[Entry], source: str) -> Heatmaps | None:
+    absent = [entry.id for entry in entries if not entry.heatmap]
+    if 0 < len(absent) < len(entries):
         raise InputError(
-            f"The generator returned {got} for {len(batch)} cases, starting with {batch[0].id}. "
-            "It takes a list of cases and must return a list with one str for each."
+            f"{len(absent)} of {len(entries)} studies have no predicted heatmap ({examples(absent)}). "
+            "Give one for every study, or choose --metrics that need none."
         )
-    return {case.id: as_text(str(report), case.id) or "" for case, report in zip(batch, reports, strict=True)}
+    return None if absent else Heatmaps(list(map(journal.heatmap, entries)), source)
 
 
-def _lines(reports: Mapping[str, str], inputs: Mapping[str, str]) -> bytes:
-    rows = ({"id": study_id, "prediction": report, "input": inputs[study_id]} for study_id, report in reports.items())
-    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+def _inputs(generator: Generator, cases: Sequence[Case]) -> dict[str, str]:
+    content = cache(file_sha256)
+    is_code = generator.description.family == "python"  # any other generator sees the context only in its prompt
+    return {
+        case.id: digest(
+            [digest(list(map(content, case.image_paths))), case.prompt, dict(case.context) if is_code else {}]
+        )
+        for case in cases
+    }
 
 
-def _still_valid(file: Path, inputs: Mapping[str, str]) -> dict[str, str]:
-    """Saved reports, less a line torn by a kill and those whose images or prompt have changed."""
-    reports = {}
-    for line in file.read_bytes().splitlines() if file.exists() else []:
-        try:
-            row = json.loads(line)
-            if inputs[row["id"]] == row["input"] and isinstance(row["prediction"], str):
-                reports[row["id"]] = row["prediction"]
-        except (ValueError, KeyError, TypeError):
-            continue
-    return reports
+def _saved(journal: Journal, inputs: Mapping[str, str], earlier: Sequence[Path]) -> dict[str, Entry]:
+    entries = journal.valid(inputs)
+    for other in map(Journal, earlier):
+        wanted = {study: value for study, value in inputs.items() if study not in entries}
+        for study, entry in other.valid(wanted).items() if wanted else ():
+            entries[study] = journal.with_heatmap(entry, other.heatmap(entry)()) if entry.heatmap else entry
+    return entries
+
+
+def _batches(cases: Sequence[Case], done: Set[str], size: int, sampling: bool) -> list[list[Case]]:
+    """After an interruption, the batches of an undisturbed run: a report may depend on its neighbours."""
+    pending = [case for case in cases if case.id not in done]
+    interrupted = pending == list(cases[len(cases) - len(pending) :])
+    chosen = cases if sampling or interrupted else pending
+    batches = (list(chosen[start : start + size]) for start in range(0, len(chosen), size))
+    return [batch for batch in batches if any(case.id not in done for case in batch)]
+
+
+def _work(
+    activity: str,
+    step: Callable[[Sequence[Case]], list[Entry]],
+    batches: Sequence[Sequence[Case]],
+    journal: Journal,
+    entries: dict[str, Entry],
+    total: int,
+) -> None:
+    with progress(activity, total, total - sum(map(len, batches))) as advance:
+        for finished in _within_memory(step, batches):
+            journal.append(finished)
+            entries |= {entry.id: entry for entry in finished}
+            advance(len(finished))
+
+
+def _within_memory(
+    step: Callable[[Sequence[Case]], list[Entry]], batches: Sequence[Sequence[Case]]
+) -> Iterator[list[Entry]]:
+    """Halves a batch that does not fit, and keeps the smaller size from then on."""
+    most = sys.maxsize
+    for batch in batches:
+        while batch:
+            try:
+                # Fresh copies, so that the images that a case keeps are freed with its batch.
+                finished = step([replace(case) for case in batch[:most]])
+            except (MemoryError, RuntimeError) as error:
+                if not isinstance(error, MemoryError) and not any(sign in str(error) for sign in _OUT_OF_MEMORY):
+                    raise
+                finished = []
+            if finished:
+                yield finished
+                batch = batch[len(finished) :]
+            else:
+                most = _smaller(min(most, len(batch)), batch[0].id)
+
+
+def _smaller(size: int, study: str) -> int:
+    if size == 1:
+        raise RadtrackError(
+            f"Out of memory on {study} alone. Try fewer --num-beams, a smaller --dtype or another --device."
+        )
+    logger.warning("Out of memory with %d studies at once; going on with %d.", size, size // 2)
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    return size // 2
+
+
+def _checked(output: object, batch: Sequence[Case]) -> list[tuple[str, Any]]:
+    is_list = isinstance(output, Iterable) and not isinstance(output, str | bytes | Mapping | Set)
+    items = list(output) if is_list and isinstance(output, Iterable) else []
+    pairs = [tuple(item) if isinstance(item, tuple | list) and len(item) == 2 else (item, None) for item in items]
+    if len(items) != len(batch) or not all(isinstance(report, str) for report, _ in pairs):
+        kinds = "/".join(sorted({type(item).__name__ for item in items}))
+        got = f"{len(items)} items ({kinds})" if is_list else f"a {type(output).__name__}"
+        raise InputError(
+            f"The generator returned {got} for {len(batch)} cases, starting with {batch[0].id}. It takes a list of "
+            "cases and must return a list with one str for each, or one (report, heatmap) pair."
+        )
+    return [(str(report), heatmap) for report, heatmap in pairs]
+
+
+def _entry(journal: Journal, study: str, inputs: str, report: str, heatmap: Any) -> Entry:
+    entry = Entry(study, as_text(report, study) or "", inputs)
+    return entry if heatmap is None else journal.with_heatmap(entry, checked_map(heatmap, f"The generator, on {study}"))

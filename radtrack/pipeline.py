@@ -1,7 +1,7 @@
-"""The two jobs from end to end: generate and score, or score what was generated elsewhere."""
+"""The main job from end to end: generate, score, save."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
@@ -11,12 +11,12 @@ from time import perf_counter
 from typing import Any
 
 from radtrack import store
-from radtrack.data.columns import PREDICTION, REFERENCE
+from radtrack.baselines import PREFIX, load_baseline
 from radtrack.data.datasets import load_split
-from radtrack.data.images import locate_images
-from radtrack.data.join import join
-from radtrack.data.reports import Reports, read_reports
-from radtrack.data.split import Split, split_from_references
+from radtrack.data.fgcxr import fgcxr_annotation, read_fgcxr
+from radtrack.data.fgcxr_plain import with_gaze
+from radtrack.data.images import split_images
+from radtrack.data.split import Split
 from radtrack.errors import InputError
 from radtrack.generate import generate
 from radtrack.hashing import digest
@@ -24,17 +24,19 @@ from radtrack.loading import require_model_packages
 from radtrack.models.base import Description, Generator, TrainingSampler
 from radtrack.models.load import is_endpoint, load_generator
 from radtrack.models.plugin import ReportWriter, callable_name
+from radtrack.models.saliency import heatmap_source
 from radtrack.options import ModelOptions, ScoringOptions
-from radtrack.private_files import write_atomically
 from radtrack.prompts import check_template, make_cases
-from radtrack.records import Parameters, Result, Study, prefixed
+from radtrack.records import Heatmaps, Parameters, Result, Study, prefixed
 from radtrack.reports.wording import short_name
 from radtrack.resources import peak_memory
 from radtrack.scoring.score import score_predictions
-from radtrack.scoring.task import Task, check_names, plan
+from radtrack.scoring.task import Task, check_names, first_studies, plan
 from radtrack.uploads import Parent
 
 Load = Callable[[str | ReportWriter, ModelOptions, TrainingSampler], Generator]
+_NO_MAPS = "No heatmap can be derived from this checkpoint. Return (report, heatmap) pairs from a plug-in."
+_downloaded: dict[str, tuple[str, Parameters]] = {}
 
 
 def run(
@@ -43,74 +45,90 @@ def run(
     model: ModelOptions,
     out: Path | None,
     load: Load = load_generator,
+    task: Task | None = None,
+    earlier: Sequence[Path] = (),
 ) -> Result:
-    """A caller that runs a checkpoint several times passes a `load` that keeps it in memory."""
+    """A caller that runs a checkpoint several times passes a `load` that keeps it in memory, perhaps a `task` that
+    it has planned, and as `earlier` the folders of runs that it has just made with the same settings.
+    """
     check_names(scoring)
-    split = benchmark_split(scoring)
+    name = checkpoint if isinstance(checkpoint, str) else callable_name(checkpoint)
+    split = task.split if task else benchmark_split(scoring, "{region}" in (model.prompt or ""))
     # The checkpoint's own tokenizer is known only once it is loaded.
-    task = None if scoring.reference_cut == "tokenizer" and not scoring.tokenizer else plan(split, scoring)
-    check_template(model.prompt, split.studies[: scoring.limit])
-    studies = locate_images(split.studies[: scoring.limit], Path(split.source).parent, model.images)
-
-    def training(draw: Callable[[Sequence[Study]], Sequence[Study]]) -> list[Study]:
-        assert split.training
-        return locate_images(draw(split.training().studies), Path(split.source).parent, model.images)
+    if task is None and (scoring.reference_cut != "tokenizer" or scoring.tokenizer or name.startswith(PREFIX)):
+        task = plan(split, scoring)
+    studies = task.studies if task else first_studies(split, scoring.limit)
+    check_template(model.prompt, studies)
+    blind = name.startswith(PREFIX)
+    studies = [replace(s, image_paths=()) for s in studies] if blind else split_images(split, studies, model.images)
 
     started = perf_counter()
     with local_checkpoint(checkpoint) as (local, origin):
-        generator = load(local, model, training)
+        generator = load_baseline(name, task, model) if task and blind else load(local, model, _sampler(split, model))
         described = generator.description
         task = task or plan(split, scoring.model_copy(update={"tokenizer": described.tokenizer}))
+        if task.needs_heatmaps and described.family != "python" and not heatmap_source(generator):
+            task = task.without_heatmaps(_NO_MAPS)
         load_seconds = perf_counter() - started
-        name = checkpoint if isinstance(checkpoint, str) else callable_name(checkpoint)
-        about = {"name": name, "family": described.family, "fingerprint": described.fingerprint}
         cases, notices = make_cases(studies, described)
-        identity = _identity(task, described, model)
+        settings = _settings(task, described, model)
         # A callable in memory can change without a trace, as a model in training does.
         by_name = isinstance(checkpoint, str)
-        folder = out or store.default_folder(_folder_name(task, name, identity), described.verifiable, by_name)
-        with store.claim(folder, identity):
+        folder = out or store.default_folder(folder_name(task, name, settings), described.verifiable, by_name)
+        with store.claim(folder, {"studies": str(task.signature), **settings}):
             store.reopen(folder, task.parameters, keep_predictions=described.verifiable)
-            if by_name and out is None:
-                store.borrow_predictions(folder, f"*-{digest(identity)[:8]}-*", from_finished=described.verifiable)
-            generated = generate(generator, cases, folder / store.PREDICTIONS, model.batch_size, scoring.seed)
-            result = score_predictions(task, generated.reports, [*described.warnings, *notices, *generated.warnings])
-            costs = {"load_seconds": load_seconds, "generation_seconds": generated.seconds, **peak_memory()}
-            result = replace(result, diagnostics={**result.diagnostics, "reports_resumed": generated.resumed, **costs})
+            similar = (
+                store.runs_matching(f"*-{digest(settings)[:8]}-*", described.verifiable) if by_name and not out else []
+            )
+            file, sources = folder / store.PREDICTIONS, [*earlier, *similar]
+            written = generate(generator, cases, file, model.batch_size, scoring.seed, task.needs_heatmaps, sources)
+            notices = [*described.warnings, *notices, *written.warnings]
+            result = score_predictions(task, written.reports, notices, written.heatmaps)
+            costs = {"load_seconds": load_seconds, "generation_seconds": written.seconds, **peak_memory()}
+            result = replace(result, diagnostics={**result.diagnostics, "reports_resumed": written.resumed, **costs})
+            about = {"name": name, "family": described.family, "fingerprint": described.fingerprint}
             parameters = {
                 **prefixed("checkpoint", {**about, **described.details, **origin}),
                 **prefixed("generation", {**_generation(described), "batch_size": model.batch_size}),
             }
-            return _saved(result, parameters, folder)
+            return saved(result, parameters, folder, studies, written.heatmaps)
 
 
-def score_file(
-    predictions: Path, references: Path | None, scoring: ScoringOptions, missing_as_empty: bool, out: Path | None
+def benchmark_split(scoring: ScoringOptions, by_region: bool = False) -> Split:
+    """`by_region` is fgcxr's unit where the user has named none."""
+    if scoring.bench.lower() != "fgcxr":
+        return load_split(scoring, prefer_rexrank=scoring.bench.lower() == "rexrank")
+    if annotation := fgcxr_annotation(scoring):
+        return read_fgcxr(annotation, scoring, scoring.unit or ("region" if by_region else "report"))
+    if scoring.unit == "region":
+        raise InputError("--unit region needs a dataset in FG-CXR's layout, with full.json. Leave --unit out.")
+    return with_gaze(load_split(scoring))
+
+
+def saved(
+    result: Result,
+    parameters: Parameters,
+    folder: Path,
+    studies: Sequence[Study] = (),
+    heatmaps: Heatmaps | None = None,
 ) -> Result:
-    check_names(scoring)
-    listed = read_reports(references, REFERENCE, scoring.section) if references else None
-    task = plan(reference_split(listed, scoring), scoring)
-    reports = read_reports(predictions, PREDICTION, task.split.section)
-    texts, notices = join(reports, task.split, task.studies, missing_as_empty)
-    identity = {"studies": str(task.signature), "predictions": digest(texts)}
-    folder = out or store.default_folder(_folder_name(task, predictions.stem, identity))
-    with store.claim(folder, identity):
-        result = score_predictions(task, texts, notices)
-        store.reopen(folder, task.parameters)
-        write_atomically(folder / store.PREDICTIONS, store.predictions_jsonl(result))
-        return _saved(result, prefixed("predictions", {"file": str(predictions), "column": reports.column}), folder)
+    overlays = None
+    if heatmaps and "heatmaps" in result.statistics:
+        from radtrack.reports.overlays import draw_overlays
+
+        overlays = draw_overlays(result, studies, heatmaps)
+        parameters = {**parameters, "heatmaps.source": heatmaps.source}
+    result = replace(result, folder=folder.resolve(), parameters={**result.parameters, **parameters})
+    store.save(result, folder, overlays)
+    return result
 
 
-def benchmark_split(scoring: ScoringOptions) -> Split:
-    return load_split(scoring, prefer_rexrank=scoring.bench.lower() == "rexrank")
-
-
-def reference_split(references: Reports | None, scoring: ScoringOptions) -> Split:
-    if references is None:
-        return benchmark_split(scoring)
-    if scoring.data:
-        raise InputError("References were given twice. Pass either --data or --refs.")
-    return split_from_references(references, scoring.dataset, scoring.split, scoring.section)
+def folder_name(task: Task, system: str, settings: Mapping[str, Any]) -> str:
+    """Runs that can share their reports share the first hash."""
+    elsewhere = {"data", "device", "allow_remote", "cache", "redact"}  # these move no score
+    scoring = [str(task.signature), task.options.model_dump(mode="json", exclude=elsewhere), list(task.measures)]
+    readable = re.sub(r"[^\w.]+", "-", f"{task.signature.benchmark} {task.signature.dataset} {short_name(system)}")
+    return f"{readable.strip('-')[:80]}-{digest(settings)[:8]}-{digest(scoring)[:6]}"
 
 
 def track(result: Result, opened_run: str | None = None, parent: Parent | None = None) -> Result:
@@ -121,8 +139,10 @@ def track(result: Result, opened_run: str | None = None, parent: Parent | None =
 
 
 def inspect(checkpoint: str, trust_remote_code: bool) -> dict[str, Any]:
-    if checkpoint.startswith("python:") or is_endpoint(checkpoint):
-        raise InputError("A plug-in or a server has no weights to inspect. Name a file, a folder or a hub id.")
+    if checkpoint.startswith(("python:", PREFIX)) or is_endpoint(checkpoint):
+        raise InputError(
+            "A plug-in, a baseline or a server has no weights to inspect. Name a file, a folder or a hub id."
+        )
     require_model_packages()
     from radtrack.models.inspection import inspect_checkpoint
 
@@ -136,40 +156,43 @@ def local_checkpoint(checkpoint: Any) -> Iterator[tuple[Any, Parameters]]:
     if not (isinstance(checkpoint, str) and checkpoint.startswith(("runs:/", "models:/"))):
         yield checkpoint, {}
         return
+    if checkpoint in _downloaded:  # a search or a suite keeps one version of an alias throughout
+        yield _downloaded[checkpoint]
+        return
     from radtrack.tracking.checkpoints import download_checkpoint
 
     with TemporaryDirectory(prefix="radtrack-checkpoint-") as folder:
         path, origin = download_checkpoint(checkpoint, Path(folder))
+        _downloaded[checkpoint] = str(path), origin
         try:
-            yield str(path), origin
+            yield _downloaded[checkpoint]
         except InputError as error:
             raise InputError(str(error).replace(str(path), checkpoint)) from None
+        finally:
+            del _downloaded[checkpoint]
 
 
-def _saved(result: Result, parameters: Parameters, folder: Path) -> Result:
-    result = replace(result, folder=folder.resolve(), parameters={**result.parameters, **parameters})
-    store.save(result, folder)
-    return result
+def _sampler(split: Split, model: ModelOptions) -> TrainingSampler:
+    def sample(draw: Callable[[Sequence[Study]], Sequence[Study]]) -> list[Study]:
+        if not split.training:
+            raise InputError(f"{split.source}: this checkpoint reads training images, but there is no train split.")
+        return split_images(split, draw(split.training().studies), model.images)
+
+    return sample
 
 
 def _generation(described: Description) -> Parameters:
     return {"views": described.views, "prompt": described.prompt, **described.settings}
 
 
-def _identity(task: Task, described: Description, model: ModelOptions) -> dict[str, Any]:
-    """What must be the same for saved reports to be reused."""
+def _settings(task: Task, described: Description, model: ModelOptions) -> dict[str, Any]:
+    """What must be the same, besides a study's own input, for its saved report to be reused."""
     sampling = bool(described.settings.get("temperature"))
     return {
-        "studies": str(task.signature),
+        **({"studies": str(task.signature)} if sampling else {}),
         "checkpoint": described.fingerprint,
         "radtrack": version("radtrack"),
         "seed": task.options.seed if sampling or not described.verifiable else None,
         "batch_size": model.batch_size if sampling else None,
         **_generation(described),
     }
-
-
-def _folder_name(task: Task, system: str, identity: dict[str, Any]) -> str:
-    scoring = [task.preparation, task.options.uncertain, task.options.seed, [metric.key for metric in task.metrics]]
-    readable = re.sub(r"[^\w.]+", "-", f"{task.signature.benchmark} {task.signature.dataset} {short_name(system)}")
-    return f"{readable.strip('-')[:80]}-{digest(identity)[:8]}-{digest(scoring)[:4]}"

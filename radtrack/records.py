@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,14 @@ class Study:
     metadata: Mapping[str, str] = field(default_factory=dict, repr=False)  # the other columns, for subgroups
     gaze: LazyMap | None = field(default=None, repr=False)
     region: str | None = None  # when it is one of a study's FG-CXR regions
+
+
+@dataclass(frozen=True)
+class Heatmaps:
+    """A system's maps, in the order of the studies."""
+
+    maps: Sequence[LazyMap]
+    source: str  # such as "cross-attention"; shown beside their scores
 
 
 @dataclass(frozen=True)

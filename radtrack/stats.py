@@ -36,7 +36,8 @@ def resample_totals(statistics: Mapping[str, Array], clusters: Sequence[str], se
 
 
 def percentile_interval(score: Score, resampled: Array) -> tuple[float, float]:
-    low, high = np.quantile(score(resampled), [0.025, 0.975])
+    with np.errstate(invalid="ignore"):  # a bound between infinite scores is undefined
+        low, high = np.quantile(score(resampled), [0.025, 0.975])
     return float(low), float(high)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from radtrack import journal
 from radtrack.errors import InputError, examples, first_line
 from radtrack.private_files import write_atomically
 from radtrack.records import Estimate, Notice, Parameters, Result, Signature
@@ -24,14 +25,10 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 1
 DEFAULT_ROOT = Path("radtrack-runs")
-IDENTITY, PREDICTIONS, SAMPLES, STATISTICS, RESULT = FILES = (
-    "run.json",
-    "predictions.jsonl",
-    "samples.parquet",
-    "statistics.npz",
-    "result.json",
-)
-HEATMAPS, OVERLAYS, OVERLAY_INDEX, UPLOAD = "heatmaps", "overlays", "index.json", "upload.json"
+IDENTITY, SAMPLES, STATISTICS, RESULT = "run.json", "samples.parquet", "statistics.npz", "result.json"
+OVERLAYS, OVERLAY_INDEX, UPLOAD = "overlays", "index.json", "upload.json"
+PREDICTIONS = journal.PREDICTIONS
+_CONTENTS = (IDENTITY, PREDICTIONS, journal.HEATMAPS, OVERLAYS, SAMPLES, STATISTICS, UPLOAD, RESULT)
 
 
 def default_folder(name: str, reuse_finished: bool = True, reuse_unfinished: bool = True) -> Path:
@@ -83,22 +80,19 @@ def reopen(folder: Path, scoring: Parameters, keep_predictions: bool = True) -> 
     if not keep_predictions or {key: value for key, value in saved.items() if key.startswith("scoring.")} != scoring:
         earlier = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
         earlier.mkdir(mode=0o700)
-        for name in FILES:
-            if (folder / name).exists():
-                shutil.copy(folder / name, earlier)
+        for path in (folder / name for name in _CONTENTS if (folder / name).exists()):
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, earlier / path.name)
+        (folder / UPLOAD).unlink(missing_ok=True)
         logger.info("The earlier result is kept in %s.", earlier)
     if not keep_predictions:
         (folder / PREDICTIONS).unlink(missing_ok=True)
     (folder / RESULT).unlink()
+    shutil.rmtree(folder / OVERLAYS, ignore_errors=True)
 
 
-def borrow_predictions(folder: Path, pattern: str, from_finished: bool) -> None:
-    """Start from the reports of a run that differs only in how they are scored."""
-    others = [
-        file for file in DEFAULT_ROOT.glob(f"{pattern}/{PREDICTIONS}") if from_finished or not is_finished(file.parent)
-    ]
-    if others and not (folder / PREDICTIONS).exists():
-        write_atomically(folder / PREDICTIONS, max(others, key=lambda file: file.stat().st_size).read_bytes())
+def runs_matching(pattern: str, finished_too: bool) -> list[Path]:
+    """Folders whose reports another run may start from."""
+    return [folder for folder in sorted(DEFAULT_ROOT.glob(pattern)) if finished_too or not is_finished(folder)]
 
 
 def predictions_jsonl(result: Result) -> bytes:
@@ -123,8 +117,10 @@ def summary_json(result: Result) -> bytes:
     return _json({"format": FORMAT, **summary})
 
 
-def save(result: Result, folder: Path) -> None:
-    for name, content in result_files(result).items():
+def save(result: Result, folder: Path, overlays: Mapping[str, bytes] | None = None) -> None:
+    pictures = {f"{OVERLAYS}/{name}": content for name, content in (overlays or {}).items()}
+    for name, content in {**pictures, **result_files(result)}.items():
+        (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
         write_atomically(folder / name, content)
 
 
@@ -166,7 +162,7 @@ def _estimate(fields: Mapping[str, Any]) -> Estimate:
 
 def _check_identity(folder: Path, identity: Mapping[str, Any]) -> None:
     if not (folder / IDENTITY).exists():
-        if present := [name for name in FILES if (folder / name).exists()]:
+        if present := [name for name in _CONTENTS if (folder / name).exists()]:
             raise InputError(f"{folder}: it is no run folder, and {examples(present)} would be lost. Change --out.")
         return
     saved = _read(folder / IDENTITY).get("identity", {})

@@ -54,7 +54,7 @@ def without_section_labels(report: str) -> str:
 
 
 def with_spaced_full_stops(report: str) -> str:
-    return " ".join(report.replace(".", " .").split())
+    return re.sub(" +", " ", report.strip().replace(".", " ."))
 
 
 PREPARATIONS: dict[str, Transform] = {

@@ -27,6 +27,7 @@ class Pairs:
     clinical_preparation: str | None = None  # None when the clinical texts are the reports as written
     studies: Sequence[Study] = ()
     heatmaps: Sequence[LazyMap] = ()  # the predicted ones
+    training: Callable[[], Sequence[Study]] = tuple
     measured: dict[str, "Measurement"] = field(default_factory=dict)  # so far, for families that need others
 
     @cached_property

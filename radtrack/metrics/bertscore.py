@@ -44,11 +44,12 @@ def bertscore(encoder: TokenEncoder, predictions: Sequence[str], references: Seq
 
 
 def _f1(predicted: NDArray[np.float32], expected: NDArray[np.float32]) -> float:
-    if min(len(predicted), len(expected)) <= 2:
+    counted = predicted[:, -1] > 0, expected[:, -1] > 0
+    if not (counted[0].any() and counted[1].any()):
         return 0.0
-    cosines = predicted @ expected.T
-    # The first and last tokens can be matched against, but their own best matches do not count.
-    precision, recall = (cosines.max(axis=axis)[1:-1].mean(dtype=float) for axis in (1, 0))
+    # A start or end token can be matched against, but its own best match does not count.
+    cosines = predicted[:, :-1] @ expected[:, :-1].T
+    precision, recall = (cosines.max(axis=1 - side)[counted[side]].mean(dtype=float) for side in (0, 1))
     return float(2 * precision * recall / (precision + recall))
 
 

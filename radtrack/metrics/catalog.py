@@ -9,16 +9,16 @@ from radtrack.metrics.base import Family, Metric
 from radtrack.records import REGIONS
 from radtrack.scorers.installation import Installer
 
-_NAMES = "bleu rouge meteor cider clinical rexrank_bleu bertscore sembscore radgraph radcliq ratescore green fineradscore diversity heatmaps"  # noqa: E501
+_NAMES = "bleu rouge meteor cider clinical rexrank_bleu bertscore sembscore radgraph radcliq ratescore green fineradscore diversity heatmaps mean_gaze"  # noqa: E501
 _MODULES = [
     import_module(f"radtrack.metrics.{name}") for name in _NAMES.split() if find_spec(f"radtrack.metrics.{name}")
-]  # noqa: E501
+]
 
 FAMILIES: dict[str, Family] = {family.name: family for module in _MODULES for family in getattr(module, "FAMILIES", ())}
 METRICS: dict[str, Metric] = {metric.key: metric for family in FAMILIES.values() for metric in family.metrics}
 INSTALLERS: dict[str, Installer] = {
     each.name: each for module in _MODULES for each in getattr(module, "INSTALLERS", ())
-}  # noqa: E501
+}
 
 
 def find_metric(key: str) -> Metric:

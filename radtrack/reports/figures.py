@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from radtrack.metrics.catalog import METRICS
+from radtrack.metrics.catalog import find_metric
 from radtrack.metrics.clinical import RATES, finding_counts, finding_key
 from radtrack.records import Estimate, Result
+from radtrack.reports.regions import region_heatmap
 from radtrack.reports.wording import UNRELIABLE, headline, interval, title
 from radtrack.scorers.labelers import LABELERS
 from radtrack.scorers.labels import FINDINGS
@@ -20,7 +21,13 @@ _INK, _FAINT = "#1f5fa8", "#8a8f98"
 
 def figures(result: Result) -> dict[str, Figure]:
     """By file name."""
+    if result.benchmark == "similarity":
+        from radtrack.reports import similarity
+
+        return similarity.figures(result)
     drawn = {"scores.png": _error_bars(result)} if headline(result) else {}
+    if result.benchmark == "fgcxr" and (by_region := region_heatmap(result)):
+        drawn["regions.png"] = by_region
     for labeler in LABELERS:
         if all(f"{labeler}_{rate.key}/{finding_key(name)}" in result for rate, name in product(RATES, FINDINGS)):
             drawn[f"findings_{labeler}.png"] = _finding_heatmap(result, labeler)
@@ -31,7 +38,7 @@ def _error_bars(result: Result) -> Figure:
     # A panel for each kind of scale, so that CIDEr's 0 to 10 does not squash the rest.
     panels: dict[tuple[bool, tuple[float, float]], list[Estimate]] = {}
     for key, estimate in headline(result).items():
-        panels.setdefault((METRICS[key].family in LABELERS, METRICS[key].bounds), []).append(estimate)
+        panels.setdefault((find_metric(key).family in LABELERS, find_metric(key).bounds), []).append(estimate)
     heights = [len(estimates) + 0.4 for estimates in panels.values()]
     figure = Figure(figsize=(9, 1.0 + 0.24 * sum(heights) + 0.35 * len(panels)), layout="constrained")
     grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
@@ -52,7 +59,7 @@ def _draw_panel(axes: Axes, estimates: Sequence[Estimate]) -> None:
         label = f"{estimate.value:.3f}  {interval(estimate)}"
         axes.text(1.02, row, label, transform=axes.get_yaxis_transform(), va="center", size=9)
     ends = [end for e in estimates for end in (e.value, e.low, e.high) if math.isfinite(end)]
-    axes.set_xlim(min(0, *ends), max(0.1, *ends) * 1.05)
+    axes.set_xlim(min([0, *ends]), max([0.1, *ends]) * 1.05)
     axes.set_ylim(len(estimates) - 0.3, -0.7)
     axes.set_yticks(range(len(estimates)), [estimate.name for estimate in estimates])
     axes.tick_params(labelsize=9, left=False)

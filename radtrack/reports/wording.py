@@ -14,7 +14,14 @@ UNRELIABLE = f"* Unreliable: fewer than {RELIABLE_FROM} positives or patients."
 def title(result: Result) -> str:
     signature = result.signature
     dataset = "SYNTHETIC data" if signature.dataset == SYNTHETIC else signature.dataset
-    studies = "1 study" if result.n == 1 else f"{result.n:,} studies"
+    rows = (
+        "pairs"
+        if signature.benchmark == "similarity"
+        else "region sentences"
+        if signature.unit == "region"
+        else "studies"
+    )
+    studies = "1 study" if (result.n, rows) == (1, "studies") else f"{result.n:,} {rows}"
     return f"{signature.benchmark} on {dataset}, {signature.split} split, {signature.section}, {studies}"
 
 

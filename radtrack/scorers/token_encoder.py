@@ -56,9 +56,9 @@ class TokenEncoder:
         self._cache = Cache(NAME, self.fingerprint, options.cache)
 
     def encode(self, texts: Iterable[str]) -> dict[str, NDArray[np.float32]]:
-        """Each text's (tokens, width), the two special tokens included."""
+        """A row per token: its vector, then 1 if it counts and 0 if it is a start or end token."""
         outputs = self._cache.through(texts, self._read)
-        return {text: np.frombuffer(output, np.float32).reshape(-1, _WIDTH) for text, output in outputs.items()}
+        return {text: np.frombuffer(output, np.float32).reshape(-1, _WIDTH + 1) for text, output in outputs.items()}
 
     def _read(self, texts: list[str]) -> Iterator[tuple[str, bytes]]:
         import torch
@@ -74,9 +74,9 @@ class TokenEncoder:
             batch = tokenizer.pad({"input_ids": [tokens[row] for row in rows]}, return_tensors="pt").to(model.device)
             with torch.inference_mode():
                 states = torch.nn.functional.normalize(model(**batch).last_hidden_state, dim=-1).cpu().numpy()
-            yield from (
-                (texts[row], state[: len(tokens[row])].tobytes()) for row, state in zip(rows, states, strict=True)
-            )
+            for row, state in zip(rows, states, strict=True):
+                counted = ~np.isin(tokens[row], [tokenizer.cls_token_id, tokenizer.sep_token_id])
+                yield texts[row], np.column_stack([state[: len(counted)], counted]).tobytes()
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:

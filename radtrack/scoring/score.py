@@ -1,27 +1,40 @@
 """Prepare, measure, estimate."""
 
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from radtrack.errors import RadtrackError
 from radtrack.metrics.base import Measurement, Metric, Pairs
 from radtrack.metrics.estimate import estimate
-from radtrack.records import LazyMap, Notice, Result, clusters_of
+from radtrack.records import Heatmaps, LazyMap, Notice, Result, clusters_of
 from radtrack.scoring.checks import data_warnings, diagnose, interval_warnings, prediction_warnings
+from radtrack.scoring.selection import HEATMAPS
 from radtrack.scoring.task import Task
 from radtrack.stats import Array
 from radtrack.text import CLINICAL_PREPARATIONS
 
+_NO_HEATMAPS = (
+    "The system gave no heatmaps. Return (report, heatmap) pairs from a plug-in, or pass `radtrack score` --heatmaps."
+)
+
 
 def score_predictions(
-    task: Task, predictions: Sequence[str], notices: Sequence[Notice] = (), heatmaps: Sequence[LazyMap] = ()
+    task: Task, predictions: Sequence[str], notices: Sequence[Notice] = (), heatmaps: Heatmaps | None = None
 ) -> Result:
     """`predictions` and `heatmaps` follow the order of `task.studies`."""
-    pairs = _pairs(task, predictions, heatmaps)
-    for family, measure in task.measures.items():
-        pairs.measured[family] = measure(pairs)
+    task = task if heatmaps else task.without_heatmaps(_NO_HEATMAPS)
+    pairs = _pairs(task, predictions, heatmaps.maps if heatmaps else ())
     measurements = pairs.measured
+    for family, measure in task.measures.items():
+        with _quoting_nothing(family):
+            measurements[family] = measure(pairs)
+    if heatmaps and task.needs_heatmaps:
+        measurements[HEATMAPS] = replace(measurements[HEATMAPS], qualifier=heatmaps.source)
     samples = _sample_table(task, predictions, pairs, measurements)
     estimates = estimate(task.metrics, measurements, clusters_of(samples), task.options.seed, samples)
     return Result(
@@ -45,6 +58,21 @@ def score_predictions(
     )
 
 
+@contextmanager
+def _quoting_nothing(family: str) -> Iterator[None]:
+    """A library's own message often holds the text that it failed on."""
+    try:
+        yield
+    except (RadtrackError, OSError):
+        raise
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise RadtrackError(
+            f"Scoring {family} failed: {type(error).__name__} at {frame.filename}, line {frame.lineno}. "
+            "Run the command again, or leave it out with --metrics."
+        ) from None
+
+
 def _pairs(task: Task, predictions: Sequence[str], heatmaps: Sequence[LazyMap]) -> Pairs:
     scored = len(task.studies)
     by_text = {text: task.prepare(text) for text in set(predictions)}
@@ -61,6 +89,7 @@ def _pairs(task: Task, predictions: Sequence[str], heatmaps: Sequence[LazyMap]) 
         clinical_preparation=f"prep:{task.options.text_prep}" if keeps_meaning else None,
         studies=task.studies,
         heatmaps=heatmaps,
+        training=lambda: task.split.training().studies if task.split.training else (),
     )
 
 

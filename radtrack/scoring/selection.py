@@ -1,38 +1,56 @@
 """Which metrics a run computes, and which it must skip."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from radtrack.benchmarks import Benchmark
+from radtrack.data.split import Split
 from radtrack.errors import InputError
 from radtrack.metrics.base import Measure, Metric
 from radtrack.metrics.catalog import FAMILIES, METRICS, find_metric
 from radtrack.options import ScoringOptions
+from radtrack.records import REGIONS
 from radtrack.scorers.label_files import label_paths
 from radtrack.scorers.labelers import LABELERS
 
 _ONE_STUDY = "CIDEr weighs words by how few references hold them, so one study always scores 0. Score two or more."
+_NO_GAZE = (
+    "These studies have no expert gaze. Add a `heatmap` column, a heatmaps folder or fixations.csv to the dataset."
+)
+HEATMAPS = "heatmaps"
 
 
-def choose_metrics(
-    benchmark: Benchmark, options: ScoringOptions, references: int
-) -> tuple[list[Metric], dict[str, str]]:
+def choose_metrics(benchmark: Benchmark, options: ScoringOptions, split: Split) -> tuple[list[Metric], dict[str, str]]:
     """What a user names must be available; the benchmark's own metrics are skipped with a reason."""
 
     @cache
     def why_not(family: str) -> str | None:
-        if family == "cider" and references < 2:
+        if family == "cider" and len(split.studies) < 2:
             return _ONE_STUDY
+        if family in (HEATMAPS, "mean_gaze") and not split.studies[0].gaze:
+            return _NO_GAZE if split.unit else "Heatmaps are scored under --bench fgcxr."
         reasons = [*map(why_not, FAMILIES[family].needs), FAMILIES[family].why_unavailable(options)]
         return " ".join(filter(None, reasons)) or None
 
-    metrics = [find_metric(key) for key in dict.fromkeys(options.metrics or _default_keys(benchmark, options))]
-    skipped = {metric.key: reason for metric in metrics if (reason := why_not(metric.family))}
-    for metric in metrics:
-        if metric.key in skipped and (options.metrics or metric.family == options.labeler):
-            raise InputError(f"Cannot compute {metric.key}. {skipped[metric.key]}")
-    available = [metric for metric in metrics if metric.key not in skipped]
-    return available, {key: reason for key, reason in skipped.items() if "/" not in key}
+    keys = list(dict.fromkeys(options.metrics or _default_keys(benchmark, options)))
+    regions = [region for region in REGIONS if any(study.region == region for study in split.studies)]
+    whole = [key for key in keys if "/" not in key and not key.endswith("_5")]
+    metrics = list(map(find_metric, dict.fromkeys([*keys, *(f"{key}/{part}" for key in whole for part in regions)])))
+    if absent := [metric.key for metric in metrics if metric.region and metric.region not in regions]:
+        raise InputError(f"Cannot compute {absent[0]}. A region's scores need --bench fgcxr and --unit region.")
+    return without(metrics, {m.family: reason for m in metrics if (reason := why_not(m.family))}, options)
+
+
+def without(
+    metrics: Sequence[Metric], reasons: Mapping[str, str], options: ScoringOptions
+) -> tuple[list[Metric], dict[str, str]]:
+    """The metrics that remain once the families in `reasons` are skipped, and the reason for each skipped key."""
+    skipped = [metric for metric in metrics if metric.family in reasons]
+    for metric in skipped:
+        if options.metrics or metric.family == options.labeler:
+            raise InputError(f"Cannot compute {metric.key}. {reasons[metric.family]}")
+    remaining = [metric for metric in metrics if metric.family not in reasons]
+    return remaining, {metric.key: reasons[metric.family] for metric in skipped if "/" not in metric.key}
 
 
 def load_measures(metrics: list[Metric], options: ScoringOptions) -> dict[str, Measure]:

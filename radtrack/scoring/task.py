@@ -1,7 +1,8 @@
 """All that can be settled before there are predictions, so that bad input fails before any long work."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 
 from radtrack.benchmarks import Benchmark, find_benchmark
 from radtrack.data.split import Split
@@ -11,9 +12,10 @@ from radtrack.metrics.base import Measure, Metric
 from radtrack.metrics.catalog import find_metric
 from radtrack.options import ScoringOptions
 from radtrack.records import Parameters, Signature, Study, prefixed
+from radtrack.scorers.label_files import label_paths
 from radtrack.scorers.labelers import LABELERS
 from radtrack.scoring.cuts import cut_signature, reference_cut
-from radtrack.scoring.selection import choose_metrics, load_measures
+from radtrack.scoring.selection import HEATMAPS, choose_metrics, load_measures, without
 from radtrack.text import PREPARATIONS, Transform, reference_preparation
 
 
@@ -36,6 +38,16 @@ class Task:
     def parameters(self) -> Parameters:
         return prefixed("scoring", {**self.options.parameters(), "references": self.split.source})
 
+    @property
+    def needs_heatmaps(self) -> bool:
+        return HEATMAPS in self.measures
+
+    def without_heatmaps(self, reason: str) -> "Task":
+        """For a system that turns out to have none."""
+        metrics, skipped = without(self.metrics, {HEATMAPS: reason}, self.options)
+        measures = {family: measure for family, measure in self.measures.items() if family != HEATMAPS}
+        return replace(self, metrics=metrics, measures=measures, skipped={**self.skipped, **skipped})
+
 
 def check_names(options: ScoringOptions) -> None:
     """What can be refused before any data is read."""
@@ -46,6 +58,9 @@ def check_names(options: ScoringOptions) -> None:
         raise unknown("labeler", options.labeler, LABELERS)
     for key in options.metrics or ():
         find_metric(key)
+    if options.unit and options.bench.lower() != "fgcxr":
+        raise InputError("--unit has no effect without --bench fgcxr.")
+    label_paths(options)
     if options.tokenizer and options.reference_cut != "tokenizer":
         raise InputError("--tokenizer has no effect without --reference-cut tokenizer.")
 
@@ -55,14 +70,20 @@ def plan(split: Split, options: ScoringOptions) -> Task:
     benchmark = find_benchmark(options.bench)
     protocol = benchmark.protocol(split.dataset)
     text_prep = options.text_prep or protocol.text_prep
-    metrics, skipped = choose_metrics(benchmark, options, len(split.studies))
+    metrics, skipped = choose_metrics(benchmark, options, split)
 
-    studies = split.studies[: options.limit]
+    studies = first_studies(split, options.limit)
     prepare_reference = reference_preparation(text_prep, split.section)
     cut = reference_cut(options, split, protocol, prepare_reference)
     whole = [prepare_reference(study.reference) for study in split.studies]
     references = [cut(reference) for reference in whole]
-    resolved = {"bench": benchmark.name, "dataset": split.dataset, "section": split.section, "text_prep": text_prep}
+    resolved = {
+        "bench": benchmark.name,
+        "dataset": split.dataset,
+        "section": split.section,
+        "text_prep": text_prep,
+        "unit": split.unit,
+    }
     return Task(
         _signature(benchmark, split, studies),
         options.model_copy(update=resolved),
@@ -79,7 +100,17 @@ def plan(split: Split, options: ScoringOptions) -> Task:
     )
 
 
+def first_studies(split: Split, limit: int | None) -> Sequence[Study]:
+    """Under the region unit, a study's rows follow each other and count as one."""
+    if split.unit != "region" or limit is None:
+        return split.studies[:limit]
+    groups = groupby(split.studies, key=lambda study: study.metadata["study_id"])
+    return [study for _, rows in islice(groups, limit) for study in rows]
+
+
 def _signature(benchmark: Benchmark, split: Split, studies: Sequence[Study]) -> Signature:
     by_id = sorted((study.id, study.reference) for study in studies)
     ids = digest([study_id for study_id, _ in by_id])
-    return Signature(benchmark.name, benchmark.version, split.dataset, split.name, split.section, ids, digest(by_id))
+    return Signature(
+        benchmark.name, benchmark.version, split.dataset, split.name, split.section, ids, digest(by_id), split.unit
+    )

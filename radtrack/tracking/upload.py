@@ -73,7 +73,7 @@ def send(result: Result, upload: Upload) -> Result:
         parent = _parent_run(client, experiment, upload.parent) if upload.parent else None
         above = parent.info.run_id if parent else upload.enclosing_run
         name = f"{system_name(result)} {result.benchmark} {result.dataset}"
-        run = _own_run(client, experiment, name, upload.key, upload.opened_run, {MLFLOW_PARENT_RUN_ID: above})
+        run = own_run(client, experiment, name, upload.key, upload.opened_run, {MLFLOW_PARENT_RUN_ID: above})
         result = replace(result, run_id=run.info.run_id)
         logged = log_result(client, run.info.run_id, result, _parameters(result), timestamp=upload.timestamp)
         client.set_tag(run.info.run_id, MLFLOW_RUN_NOTE, _description(logged))
@@ -97,7 +97,7 @@ def log_failed_child(parent: Parent, name: str) -> None:
             client.set_terminated(run_id, "FAILED")
 
 
-def _own_run(
+def own_run(
     client: MlflowClient, experiment: str, name: str, key: str, opened: str | None, tags: Mapping[str, str | None]
 ) -> Run:
     """The run that `mlflow run` opened, the one that an interrupted upload made, or a new one."""
@@ -117,7 +117,7 @@ def _own_run(
 
 
 def _parent_run(client: MlflowClient, experiment: str, parent: Parent) -> Run:
-    run = _own_run(client, experiment, parent.name, parent.key, parent.opened_run, {"radtrack.kind": "suite"})
+    run = own_run(client, experiment, parent.name, parent.key, parent.opened_run, {"radtrack.kind": "suite"})
     client.log_batch(run.info.run_id, params=new_parameters(run, parent.parameters))
     return run
 

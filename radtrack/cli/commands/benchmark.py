@@ -44,8 +44,11 @@ def run(
 @app.command(rich_help_panel=EVALUATE)
 @with_options(Scoring=ScoringOptions)
 def score(
-    predictions: Annotated[Path, typer.Argument(help="A .csv, .tsv, .json, .jsonl, .parquet or .txt file.")],
+    predictions: Annotated[
+        list[Path], typer.Argument(help="A .csv, .tsv, .xlsx, .json, .jsonl, .parquet or .txt file, or its shards.")
+    ],
     refs: Annotated[Path | None, typer.Option(help="A file of references, in place of --data.")] = None,
+    heatmaps: Annotated[Path | None, typer.Option(help="For fgcxr: an .npz file, or a folder of ID.png.")] = None,
     missing: Annotated[
         Literal["error", "empty"], typer.Option(help="What a study without a prediction counts as.")
     ] = "error",
@@ -56,12 +59,17 @@ def score(
 ) -> None:
     """Score predictions that were made elsewhere, and log the run."""
     scoring = ScoringOptions.parse(options)
-    from radtrack import pipeline
+    from radtrack import pipeline, rescoring
     from radtrack.cli.display import show_result
 
     with redirect_stdout(sys.stderr):
-        result = pipeline.score_file(
-            user_path(predictions), refs and user_path(refs), scoring, missing == "empty", out and user_path(out)
+        result = rescoring.score_files(
+            list(map(user_path, predictions)),
+            refs and user_path(refs),
+            scoring,
+            missing == "empty",
+            out and user_path(out),
+            heatmaps and user_path(heatmaps),
         )
         result = result if no_track else pipeline.track(result, os.environ.get("MLFLOW_RUN_ID"))
     show_result(result, json)

@@ -1,0 +1,72 @@
+"""A run folder's predictions: a line per study, appended as it is written, and a file per heatmap."""
+
+import io
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radtrack.data.gaze import read_map
+from radtrack.hashing import digest
+from radtrack.private_files import open_private, write_atomically
+from radtrack.records import LazyMap
+
+PREDICTIONS, HEATMAPS = "predictions.jsonl", "heatmaps"
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    prediction: str
+    input: str | None = None  # a hash of all that the generator saw
+    heatmap: str | None = None  # a path below the folder
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.file = folder, folder / PREDICTIONS
+
+    def valid(self, inputs: Mapping[str, str]) -> dict[str, Entry]:
+        """Saved entries, less a line torn by a kill and those whose images or prompt have changed."""
+        entries = {}
+        for line in self.file.read_bytes().splitlines() if self.file.is_file() else []:
+            try:
+                entry = Entry(**json.loads(line))
+                whole = entry.heatmap is None or (self.folder / entry.heatmap).is_file()
+                if inputs[entry.id] == entry.input and isinstance(entry.prediction, str) and whole:
+                    entries[entry.id] = entry
+            except (ValueError, KeyError, TypeError):
+                continue
+        return entries
+
+    def rewrite(self, entries: Iterable[Entry]) -> None:
+        write_atomically(self.file, _lines(entries))
+
+    def append(self, entries: Iterable[Entry]) -> None:
+        with open_private(self.file, "ab") as file:
+            file.write(_lines(entries))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def with_heatmap(self, entry: Entry, heatmap: NDArray[np.float32]) -> Entry:
+        """Saves the map; the entry that names it is still to be written."""
+        content = io.BytesIO()
+        np.savez_compressed(content, heatmap=heatmap)
+        name = f"{HEATMAPS}/{digest(entry.id)}.npz"
+        (self.folder / HEATMAPS).mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self.folder / name, content.getvalue())
+        return replace(entry, heatmap=name)
+
+    def heatmap(self, entry: Entry) -> LazyMap:
+        assert entry.heatmap
+        return partial(read_map, self.folder / entry.heatmap)
+
+
+def _lines(entries: Iterable[Entry]) -> bytes:
+    rows = ({name: value for name, value in vars(entry).items() if value is not None} for entry in entries)
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()

@@ -1,0 +1,142 @@
+"""Scores what was generated elsewhere, into a run folder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radtrack import pipeline, store
+from radtrack.data import fgcxr_predictions as fgcxr
+from radtrack.data.datasets import data_location
+from radtrack.data.fgcxr import merged_map
+from radtrack.data.fgcxr_plain import with_gaze
+from radtrack.data.images import split_images
+from radtrack.data.inputs import read_inputs, read_predictions
+from radtrack.data.join import as_spelled_in, join
+from radtrack.data.reports import Reports
+from radtrack.data.split import Split
+from radtrack.errors import InputError
+from radtrack.generate import saved_heatmaps
+from radtrack.hashing import digest, files_digest
+from radtrack.journal import Entry, Journal
+from radtrack.options import ScoringOptions
+from radtrack.records import REGIONS, Result, prefixed
+from radtrack.scoring.score import score_predictions
+from radtrack.scoring.task import Task, check_names, plan
+
+
+def score_files(
+    predictions: Sequence[Path],
+    references: Path | None,
+    scoring: ScoringOptions,
+    missing_as_empty: bool,
+    out: Path | None,
+    heatmaps: Path | None = None,
+) -> Result:
+    check_names(scoring)
+    if scoring.bench.lower() == "fgcxr":
+        split, reports = _fgcxr_inputs(predictions, references, scoring)
+    elif heatmaps:
+        raise InputError("--heatmaps has no effect without --bench fgcxr.")
+    else:
+        split, reports = read_inputs(predictions, references, scoring, scoring.bench.lower() == "rexrank")
+    task = plan(split, scoring)
+    texts, notices = join(
+        fgcxr.by_study(reports) if split.unit == "report" else reports, split, task.studies, missing_as_empty
+    )
+    maps = _map_source(heatmaps, reports, split) if task.needs_heatmaps else {}
+    files = [maps] if isinstance(maps, Path) else list(maps.values())
+    identity = {"studies": str(task.signature), "predictions": digest(texts)}
+    identity |= {"heatmaps": files_digest(files)} if files else {}
+    folder = out or store.default_folder(pipeline.folder_name(task, predictions[0].stem, identity))
+    with store.claim(folder, identity):
+        journal = Journal(folder)
+        entries = [Entry(study.id, text) for study, text in zip(task.studies, texts, strict=True)]
+        entries = _with_heatmaps(journal, entries, task, maps) if files else entries
+        predicted = saved_heatmaps(journal, entries, "from file")
+        result = score_predictions(task, texts, notices, predicted)
+        store.reopen(folder, task.parameters)
+        journal.rewrite(entries)
+        studies = [replace(study, image_paths=()) for study in task.studies] if predicted else []
+        with suppress(InputError):  # scoring needs no images; without them, the overlays show the maps alone
+            studies = split_images(split, task.studies) if predicted else []
+        source = {"file": ",".join(map(str, predictions)), "column": reports.column}
+        return pipeline.saved(result, prefixed("predictions", source), folder, studies, predicted)
+
+
+def _fgcxr_inputs(
+    predictions: Sequence[Path], references: Path | None, scoring: ScoringOptions
+) -> tuple[Split, Reports]:
+    if archives := [path for path in predictions if path.suffix.lower() == ".npz"]:
+        raise InputError(f"{archives[0]}: pass the reports as PREDICTIONS, and this file as --heatmaps.")
+    reports = fgcxr.by_region(read_predictions(predictions, scoring, scoring.section))
+    keys = fgcxr.regions_of(reports)
+    if references is None and (scoring.data or _has_default_data(scoring)):
+        return pipeline.benchmark_split(scoring, by_region=keys is not None), reports
+    split, _ = read_inputs(predictions, references, scoring, prefer_rexrank=False)
+    split = with_gaze(split)
+    if not keys and scoring.unit != "region":
+        return split, reports
+    if not keys or scoring.unit == "report":
+        raise InputError(f"--unit {scoring.unit} needs FG-CXR's own folder as --data, for its references.")
+    named = {f"{study}_{region}": (study, region) for study, region in keys}
+    studies = [
+        replace(
+            row,
+            region=named[row.id][1],
+            metadata={"study_id": named[row.id][0]},
+            patient=row.patient or named[row.id][0],
+        )
+        if row.id in named
+        else row
+        for row in split.studies
+    ]
+    return replace(split, studies=studies, unit="region"), reports
+
+
+def _has_default_data(scoring: ScoringOptions) -> bool:
+    """It wins over references in the predictions' own file, since only a dataset has the experts' gaze."""
+    try:
+        return bool(data_location(scoring))
+    except InputError:
+        return False
+
+
+def _map_source(heatmaps: Path | None, reports: Reports, split: Split) -> Path | dict[str, Path]:
+    """An archive, or a file by id."""
+    if heatmaps and not heatmaps.exists():
+        raise InputError(f"{heatmaps}: no such file or folder. Check --heatmaps.")
+    if heatmaps:
+        return fgcxr.map_files(heatmaps) if heatmaps.is_dir() else heatmaps
+    ids = as_spelled_in(split.ids, reports.ids, split.aliases) if reports.ids and split.has_ids else split.ids
+    files = {study: file for study, file in zip(ids, reports.heatmaps or (), strict=False) if file}
+    for study, file in files.items():
+        if not file.is_file():
+            raise InputError(f"{file}: no such file, but {reports.source} names it as the heatmap of {study}.")
+    return files
+
+
+def _with_heatmaps(journal: Journal, entries: Sequence[Entry], task: Task, maps: Path | dict[str, Path]) -> list[Entry]:
+    """Copies the scored studies' maps into the run folder, one at a time."""
+    parts = {
+        entry.id: [f"{entry.id}_{region}" for region in REGIONS] for entry in entries if task.split.unit == "report"
+    }
+    wanted = {*(entry.id for entry in entries), *(name for names in parts.values() for name in names)}
+    stream: Iterator[tuple[str, NDArray[np.float32]]] = (
+        fgcxr.stream_archive(maps)
+        if isinstance(maps, Path)
+        else fgcxr.stream_files({name: file for name, file in maps.items() if name in wanted})
+    )
+    copied = {name: journal.with_heatmap(Entry(name, ""), heatmap) for name, heatmap in stream if name in wanted}
+    for study, names in parts.items():
+        if study not in copied and all(name in copied for name in names):
+            merged = merged_map([journal.heatmap(copied[name]) for name in names], study)
+            copied[study] = journal.with_heatmap(Entry(study, ""), merged)
+    if not copied:
+        raise InputError(
+            f"No heatmap has the id of a scored study, such as {entries[0].id}. Check --heatmaps and --split."
+        )
+    return [replace(entry, heatmap=copied[entry.id].heatmap) if entry.id in copied else entry for entry in entries]
