@@ -1,23 +1,25 @@
 """A client for OpenAI-compatible chat servers, which sends nothing off this machine without consent."""
 
-import ipaddress
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 import openai
 
 from radtrack.errors import InputError, RadtrackError, examples
+from radtrack.hosts import is_loopback
 
 RETRIES = 4  # with the client's exponential backoff, after time-outs and the statuses 408, 409, 429 and 5xx
 TIMEOUT_SECONDS = 300.0
+LISTING_TIMEOUT_SECONDS = 30.0
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    cut_off: bool  # the model had not finished
 
 
 def checked_url(url: str, allow_remote: bool) -> str:
@@ -39,7 +41,7 @@ def checked_url(url: str, allow_remote: bool) -> str:
 
 
 class ChatServer:
-    def __init__(self, url: str, model: str | None, allow_remote: bool) -> None:
+    def __init__(self, url: str, model: str | None, allow_remote: bool, model_flag: str = "--served-model") -> None:
         self.url = checked_url(url, allow_remote)
         local = is_loopback(urlsplit(self.url).hostname or "")
         self._client = openai.OpenAI(
@@ -50,33 +52,67 @@ class ChatServer:
             # A redirect or a proxy would take the data to a host that nobody agreed to.
             http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
         )
-        self.model = model or self._only_model()
+        self.model = model or self._only_model(model_flag)
 
     def complete(self, content: Any, **settings: Any) -> str:
+        """For reports, which may end at the length limit."""
+        answer = self.chat(content, **settings)
+        if answer.cut_off and not answer.text:
+            raise RadtrackError(f"{self.url}: the answer was cut off before any text. Raise --max-new-tokens.")
+        return answer.text
+
+    def chat(self, content: Any, **settings: Any) -> Completion:
+        """The server frames `content` as a user's turn."""
+        messages: Any = [{"role": "user", "content": content}]
+        return self._answer(
+            lambda: self._client.chat.completions.create(model=self.model, messages=messages, **settings),
+            lambda choice: choice.message.content,
+        )
+
+    def continue_text(self, text: str, **settings: Any) -> Completion:
+        """For a model that needs another framing than its server would give."""
+        body = {"model": self.model, "prompt": text, **settings}
+        return self._answer(
+            # The client's own method is deprecated with OpenAI's models; other servers keep the route.
+            lambda: self._client.post("/completions", cast_to=openai.types.Completion, body=body),
+            lambda choice: choice.text,
+        )
+
+    def check_reachable(self) -> None:
         try:
-            answer = self._client.chat.completions.create(
-                model=self.model, messages=[{"role": "user", "content": content}], **settings
-            )
-            text = answer.choices[0].message.content
+            self._models()
+        except (openai.APIConnectionError, openai.AuthenticationError) as error:
+            raise InputError(self._failure(error)) from None
+        except openai.OpenAIError:
+            pass  # it is there, but lists no models
+
+    def _answer(self, request: Callable[[], Any], text_of: Callable[[Any], object]) -> Completion:
+        try:
+            choice = request().choices[0]
+            text, cut_off = text_of(choice), choice.finish_reason in ("length", "content_filter", "abort")
         except openai.OpenAIError as error:
             raise RadtrackError(self._failure(error)) from None
-        except (AttributeError, IndexError, TypeError, ValueError):
-            text = None
-        if not isinstance(text, str):
+        except (AttributeError, LookupError, TypeError, ValueError):
+            text, cut_off = None, False
+        if not isinstance(text, str) and not cut_off:  # a reasoning model may be cut off before its first word
             raise RadtrackError(f"{self.url}: the answer held no text. Check the server's log.")
-        return text
+        return Completion(text if isinstance(text, str) else "", cut_off)
 
-    def _only_model(self) -> str:
+    def _models(self) -> list[str]:
+        client = self._client.with_options(max_retries=1, timeout=LISTING_TIMEOUT_SECONDS)
         try:
-            models = [model.id for model in self._client.with_options(max_retries=1, timeout=30).models.list()]
-        except openai.OpenAIError as error:
-            raise InputError(f"{self._failure(error)} If it lists no models, name one with --served-model.") from None
+            return [model.id for model in client.models.list()]
         except (AttributeError, TypeError, ValueError):
-            models = []
+            return []
+
+    def _only_model(self, flag: str) -> str:
+        try:
+            models = self._models()
+        except openai.OpenAIError as error:
+            way_out = f" If it lists no models, name one with {flag}." * isinstance(error, openai.APIStatusError)
+            raise InputError(self._failure(error) + way_out) from None
         if len(models) != 1:
-            raise InputError(
-                f"{self.url} serves {len(models)} models ({examples(models)}). Name one with --served-model."
-            )
+            raise InputError(f"{self.url} serves {len(models)} models ({examples(models)}). Name one with {flag}.")
         return models[0]
 
     def _failure(self, error: openai.OpenAIError) -> str:
