@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from radtrack.errors import InputError, unknown
 from radtrack.options import ScoringOptions
+from radtrack.scorers import chexbert
+from radtrack.scorers.label_files import TOOLKITS, FileLabeler, why_no_labels
 from radtrack.scorers.labels import Labeler
 from radtrack.scorers.rules import RuleLabeler
 
@@ -16,7 +19,14 @@ class LabelerKind:
     why_unavailable: Callable[[ScoringOptions], str | None]
 
 
-LABELERS = {"rules": LabelerKind("Rules", lambda _: RuleLabeler(), lambda _: None)}
+LABELERS = {
+    "rules": LabelerKind("Rules", lambda _: RuleLabeler(), lambda _: None),
+    "chexbert": LabelerKind("CheXbert", chexbert.load_chexbert, chexbert.why_unavailable),
+    **{
+        name: LabelerKind(title, partial(FileLabeler, name), partial(why_no_labels, name))
+        for name, title in TOOLKITS.items()
+    },
+}
 
 
 def load_labeler(name: str, options: ScoringOptions) -> Labeler:

@@ -1,0 +1,44 @@
+"""A scorer whose authors' package does the work: its environment, its weights, and workers that use both."""
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from radtrack.cache import Cache
+from radtrack.hashing import file_sha256
+from radtrack.options import ScoringOptions
+from radtrack.scorers.weights import Weights, installed_folder, why_not_installed
+from radtrack.scorers.workers.client import Worker
+from radtrack.scorers.workers.environment import Environment
+
+# Takes an adapter's operation and its arguments, and gives an output for each.
+Ask = Callable[[str, Iterable[object]], list[Any]]
+
+
+@dataclass(frozen=True)
+class Package:
+    title: str
+    environment: Environment
+
+    def why_unavailable(self, options: ScoringOptions) -> str | None:
+        name = self.environment.name
+        if reason := why_not_installed(name, self.title):
+            return reason
+        if self.environment.is_ready():
+            return None
+        return (
+            f"{self.title}'s environment no longer fits this installation. To rebuild it and keep the weights, run "
+            f"`radtrack scorers install {name} --weights {shlex.quote(str(installed_folder(name)))}`."
+        )
+
+    @contextmanager
+    def working(self, weights: Weights, options: ScoringOptions) -> Iterator[Ask]:
+        """The worker ends with the block, so it holds no memory while a generator runs."""
+        name = self.environment.name
+        adapter = Path(__file__).with_name(f"{name}_adapter.py")
+        cache = Cache(name, f"{weights.fingerprint}|{self.environment.pins}|{file_sha256(adapter)}", options.cache)
+        with closing(Worker(name, self.environment.python, adapter, weights.folder, options.device)) as worker:
+            yield lambda operation, arguments: worker.answers(operation, arguments, cache, self.title)
