@@ -18,6 +18,7 @@ from radtrack.options import ScoringOptions, parse_run_options
 from radtrack.paths import user_path
 from radtrack.records import Result
 from radtrack.scoring.score import score_predictions
+from radtrack.scoring.splits import benchmark_split
 from radtrack.scoring.task import plan
 
 Texts = Iterable[str] | Mapping[Any, Any]
@@ -93,7 +94,7 @@ def load(folder: PathLike) -> Result:
 
 def _split(references: Reports | None, scoring: ScoringOptions) -> Split:
     if references is None:
-        return pipeline.benchmark_split(scoring)
+        return benchmark_split(scoring)
     if scoring.data:
         raise InputError("References were given twice. Pass either `references` or `data=`.")
     split = split_from_references(references, scoring.dataset, scoring.split, scoring.section)

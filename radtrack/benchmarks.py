@@ -1,7 +1,7 @@
 """The benchmarks. Raise a version whenever a change could move one of its scores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, IU_XRAY, MIMIC_CXR, REXGRADIENT
 from radtrack.errors import unknown
@@ -16,6 +16,7 @@ class Protocol:
     cut_min_count: int = 10  # --reference-cut r2gen: rarer training words become <unk>
     cut_words: int = 99
     cut_tokens: int = 100  # --reference-cut tokenizer
+    ids: Mapping[str, str] = field(default_factory=dict)  # hashes of the published splits' ids, where those are public
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,16 @@ class Benchmark:
         return self.datasets.get(dataset, self.other_datasets)
 
 
+_IU_XRAY = Protocol(
+    "r2gen-iu",
+    {"train": 2069, "val": 296, "test": 590},
+    cut_min_count=3,
+    cut_words=59,
+    cut_tokens=60,
+    ids={"train": "b93be667ff8d40ca", "val": "c853326e9ccda5a1", "test": "3b7addc223c70fe9"},
+)
 _R2GENGPT_DATASETS = {
-    IU_XRAY: Protocol(
-        "r2gen-iu", {"train": 2069, "val": 296, "test": 590}, cut_min_count=3, cut_words=59, cut_tokens=60
-    ),
+    IU_XRAY: _IU_XRAY,
     MIMIC_CXR: Protocol("r2gengpt-mimic", {"train": 270790, "val": 2130, "test": 3858}),
     CHEXPERT_PLUS: Protocol("r2gengpt-mimic", {"train": 40463, "val": 5780, "test": 11562}),
 }
@@ -71,7 +78,7 @@ BENCHMARKS = {
                 *("ratescore", "green", "inv_fineradscore", "fineradscore"),
             ),
             datasets={
-                IU_XRAY: Protocol("rexrank", {"val": 296, "test": 590}, cut_min_count=3, cut_words=59, cut_tokens=60),
+                IU_XRAY: replace(_IU_XRAY, text_prep="rexrank"),
                 MIMIC_CXR: Protocol("rexrank", {"test": 2347}),
                 CHEXPERT_PLUS: Protocol("rexrank", {"test": 200}),
                 REXGRADIENT: Protocol("rexrank", {"test": 10000}),

@@ -34,24 +34,35 @@ class Generated:
     warnings: list[Notice]
 
 
+@dataclass(frozen=True)
+class Sources:
+    """Run folders of the same generator and settings, whose reports need not be written again."""
+
+    found: Sequence[Path] = ()
+    just_made: Sequence[Path] = ()  # by this process, so the model cannot have changed since
+
+
 def generate(
     generator: Generator,
     cases: Sequence[Case],
-    file: Path,
+    folder: Path,
     batch_size: int,
     seed: int,
-    with_heatmaps: bool = False,
-    earlier: Sequence[Path] = (),
+    with_heatmaps: bool,
+    sources: Sources,
 ) -> Generated:
-    """`earlier` names run folders of the same generator and settings, whose reports need not be written again."""
-    journal, started = Journal(file.parent), perf_counter()
+    journal, started = Journal(folder), perf_counter()
     inputs = _inputs(generator, cases)
-    entries = _saved(journal, inputs, earlier)
+    entries = journal.valid(inputs)
+    fresh = _borrowed(journal, inputs, entries.keys(), sources.just_made)
+    entries |= fresh
+    entries |= _borrowed(journal, inputs, entries.keys(), sources.found)
     batches = _batches(cases, entries.keys(), batch_size, bool(generator.description.settings.get("temperature")))
     for case in (case for batch in batches for case in batch):
         entries.pop(case.id, None)
     if resumed := len(entries):
-        logger.info("Reusing %d of %d reports in %s.", resumed, len(cases), file.parent)
+        logger.info("Reusing %d of %d reports.", resumed, len(cases))
+    unverified = 0 if generator.description.verifiable else len(entries.keys() - fresh.keys())
     journal.rewrite(entries.values())
 
     def write(batch: Sequence[Case]) -> list[Entry]:
@@ -70,7 +81,7 @@ def generate(
     ordered = [entries[case.id] for case in cases]
     journal.rewrite(ordered)
     message = (
-        f"{resumed} reports come from an interrupted run, and radtrack cannot see whether the model has changed "
+        f"{unverified} reports come from an interrupted run, and radtrack cannot see whether the model has changed "
         "since. If it has, delete the run folder and start again."
     )
     return Generated(
@@ -78,7 +89,7 @@ def generate(
         saved_heatmaps(journal, ordered, derived or "model output") if with_heatmaps else None,
         resumed,
         perf_counter() - started,
-        [Notice("resumed_unverified", message)] if resumed and not generator.description.verifiable else [],
+        [Notice("resumed_unverified", message)] if unverified else [],
     )
 
 
@@ -103,10 +114,12 @@ def _inputs(generator: Generator, cases: Sequence[Case]) -> dict[str, str]:
     }
 
 
-def _saved(journal: Journal, inputs: Mapping[str, str], earlier: Sequence[Path]) -> dict[str, Entry]:
-    entries = journal.valid(inputs)
-    for other in map(Journal, earlier):
-        wanted = {study: value for study, value in inputs.items() if study not in entries}
+def _borrowed(
+    journal: Journal, inputs: Mapping[str, str], present: Set[str], folders: Sequence[Path]
+) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for other in map(Journal, folders):
+        wanted = {study: value for study, value in inputs.items() if study not in present and study not in entries}
         for study, entry in other.valid(wanted).items() if wanted else ():
             entries[study] = journal.with_heatmap(entry, other.heatmap(entry)()) if entry.heatmap else entry
     return entries

@@ -14,10 +14,10 @@ from radtrack.scorers.labelers import load_labeler
 logger = logging.getLogger(__name__)
 
 
-def label_file(path: Path, labeler_name: str, out: Path, spans: bool) -> None:
+def label_file(path: Path, labeler_name: str, out: Path, spans: bool, columns: str | None = None) -> None:
     """Without ids in the file, rows are numbered from 0."""
     labeler = load_labeler(labeler_name, ScoringOptions())
-    reports = read_reports(path, ANY_REPORT)
+    reports = read_reports(path, ANY_REPORT, columns=columns.split(",") if columns else None)
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a CSV file.")
     if out.exists() and out.samefile(path):

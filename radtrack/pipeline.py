@@ -11,14 +11,12 @@ from time import perf_counter
 from typing import Any
 
 from radtrack import store
+from radtrack.analysis.systems import short_name
 from radtrack.baselines import PREFIX, load_baseline
-from radtrack.data.datasets import load_split
-from radtrack.data.fgcxr import fgcxr_annotation, read_fgcxr
-from radtrack.data.fgcxr_plain import with_gaze
 from radtrack.data.images import split_images
 from radtrack.data.split import Split
 from radtrack.errors import InputError
-from radtrack.generate import generate
+from radtrack.generate import Sources, generate
 from radtrack.hashing import digest
 from radtrack.loading import require_model_packages
 from radtrack.models.base import Description, Generator, TrainingSampler
@@ -28,9 +26,9 @@ from radtrack.models.saliency import heatmap_source
 from radtrack.options import ModelOptions, ScoringOptions
 from radtrack.prompts import check_template, make_cases
 from radtrack.records import Heatmaps, Parameters, Result, Study, prefixed
-from radtrack.reports.wording import short_name
 from radtrack.resources import peak_memory
 from radtrack.scoring.score import score_predictions
+from radtrack.scoring.splits import benchmark_split
 from radtrack.scoring.task import Task, check_names, first_studies, plan
 from radtrack.uploads import Parent
 
@@ -64,7 +62,9 @@ def run(
 
     started = perf_counter()
     with local_checkpoint(checkpoint) as (local, origin):
-        generator = load_baseline(name, task, model) if task and blind else load(local, model, _sampler(split, model))
+        generator = (
+            load_baseline(name, task, model) if task and blind else load(local, model, training_sampler(split, model))
+        )
         described = generator.description
         task = task or plan(split, scoring.model_copy(update={"tokenizer": described.tokenizer}))
         if task.needs_heatmaps and described.family != "python" and not heatmap_source(generator):
@@ -77,11 +77,11 @@ def run(
         folder = out or store.default_folder(folder_name(task, name, settings), described.verifiable, by_name)
         with store.claim(folder, {"studies": str(task.signature), **settings}):
             store.reopen(folder, task.parameters, keep_predictions=described.verifiable)
-            similar = (
-                store.runs_matching(f"*-{digest(settings)[:8]}-*", described.verifiable) if by_name and not out else []
+            similar = store.runs_matching(f"*-{digest(settings)[:8]}-*", described.verifiable)
+            sources = Sources(
+                similar if by_name and not out else [], [f for f in earlier if store.has_settings(f, settings)]
             )
-            file, sources = folder / store.PREDICTIONS, [*earlier, *similar]
-            written = generate(generator, cases, file, model.batch_size, scoring.seed, task.needs_heatmaps, sources)
+            written = generate(generator, cases, folder, model.batch_size, scoring.seed, task.needs_heatmaps, sources)
             notices = [*described.warnings, *notices, *written.warnings]
             result = score_predictions(task, written.reports, notices, written.heatmaps)
             costs = {"load_seconds": load_seconds, "generation_seconds": written.seconds, **peak_memory()}
@@ -92,17 +92,6 @@ def run(
                 **prefixed("generation", {**_generation(described), "batch_size": model.batch_size}),
             }
             return saved(result, parameters, folder, studies, written.heatmaps)
-
-
-def benchmark_split(scoring: ScoringOptions, by_region: bool = False) -> Split:
-    """`by_region` is fgcxr's unit where the user has named none."""
-    if scoring.bench.lower() != "fgcxr":
-        return load_split(scoring, prefer_rexrank=scoring.bench.lower() == "rexrank")
-    if annotation := fgcxr_annotation(scoring):
-        return read_fgcxr(annotation, scoring, scoring.unit or ("region" if by_region else "report"))
-    if scoring.unit == "region":
-        raise InputError("--unit region needs a dataset in FG-CXR's layout, with full.json. Leave --unit out.")
-    return with_gaze(load_split(scoring))
 
 
 def saved(
@@ -172,7 +161,7 @@ def local_checkpoint(checkpoint: Any) -> Iterator[tuple[Any, Parameters]]:
             del _downloaded[checkpoint]
 
 
-def _sampler(split: Split, model: ModelOptions) -> TrainingSampler:
+def training_sampler(split: Split, model: ModelOptions) -> TrainingSampler:
     def sample(draw: Callable[[Sequence[Study]], Sequence[Study]]) -> list[Study]:
         if not split.training:
             raise InputError(f"{split.source}: this checkpoint reads training images, but there is no train split.")

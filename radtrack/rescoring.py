@@ -25,6 +25,7 @@ from radtrack.journal import Entry, Journal
 from radtrack.options import ScoringOptions
 from radtrack.records import REGIONS, Result, prefixed
 from radtrack.scoring.score import score_predictions
+from radtrack.scoring.splits import benchmark_split
 from radtrack.scoring.task import Task, check_names, plan
 
 
@@ -75,7 +76,7 @@ def _fgcxr_inputs(
     reports = fgcxr.by_region(read_predictions(predictions, scoring, scoring.section))
     keys = fgcxr.regions_of(reports)
     if references is None and (scoring.data or _has_default_data(scoring)):
-        return pipeline.benchmark_split(scoring, by_region=keys is not None), reports
+        return benchmark_split(scoring, by_region=keys is not None), reports
     split, _ = read_inputs(predictions, references, scoring, prefer_rexrank=False)
     split = with_gaze(split)
     if not keys and scoring.unit != "region":

@@ -95,6 +95,12 @@ def runs_matching(pattern: str, finished_too: bool) -> list[Path]:
     return [folder for folder in sorted(DEFAULT_ROOT.glob(pattern)) if finished_too or not is_finished(folder)]
 
 
+def has_settings(folder: Path, settings: Mapping[str, Any]) -> bool:
+    """Whether its reports were generated like this, for whatever studies."""
+    saved = _read(folder / IDENTITY).get("identity", {})
+    return all(saved.get(name) == settings.get(name) for name in {*saved, *settings} - {"studies"})
+
+
 def predictions_jsonl(result: Result) -> bytes:
     rows = result.samples[["id", "prediction"]].to_dict("records")
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
@@ -120,7 +126,8 @@ def summary_json(result: Result) -> bytes:
 def save(result: Result, folder: Path, overlays: Mapping[str, bytes] | None = None) -> None:
     pictures = {f"{OVERLAYS}/{name}": content for name, content in (overlays or {}).items()}
     for name, content in {**pictures, **result_files(result)}.items():
-        (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
+        for parent in reversed(Path(name).parents):
+            (folder / parent).mkdir(mode=0o700, exist_ok=True)
         write_atomically(folder / name, content)
 
 

@@ -10,8 +10,7 @@ from radtrack import store
 from radtrack.errors import InputError, RadtrackError
 from radtrack.hosts import without_passwords
 from radtrack.records import Result
-from radtrack.tracking.connection import using_store, why_it_failed
-from radtrack.tracking.ui import current_store
+from radtrack.tracking.connection import current_store, using_store, why_it_failed
 from radtrack.tracking.upload import new_upload, send
 from radtrack.uploads import Upload, read_upload
 

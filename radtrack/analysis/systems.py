@@ -14,8 +14,12 @@ def system_source(result: Result) -> str:
 
 
 def system_name(result: Result) -> str:
-    """Its source, without the folder and the ending."""
-    last = re.split(r"[/\\]", system_source(result).rstrip("/\\"))[-1]
+    return short_name(system_source(result))
+
+
+def short_name(source: str) -> str:
+    """Without the folder and the ending."""
+    last = re.split(r"[/\\]", source.rstrip("/\\"))[-1]
     return re.sub(r"\.(pth|csv|tsv|jsonl?|parquet|txt)$", "", last)
 
 

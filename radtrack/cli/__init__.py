@@ -1,6 +1,8 @@
 """The command line: it parses, calls and prints."""
 
+import atexit
 import errno
+import gc
 import logging
 import os
 import sys
@@ -26,6 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from radtrack.cli.commands import attach_commands
 
     attach_commands()
+    if arguments is None:  # the process is ours, and its collector would walk MLflow's modules again and again
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     logging.getLogger("radtrack").addHandler(_HANDLER)
     logging.getLogger("radtrack").setLevel(logging.INFO)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

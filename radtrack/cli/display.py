@@ -13,34 +13,36 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from radtrack.benchmarks import find_benchmark
-from radtrack.records import Result
+from radtrack.benchmarks import BENCHMARKS
+from radtrack.records import Estimate, Result
 from radtrack.reports.wording import UNRELIABLE, headline, interval, skipped_by_reason, title
 
 SCHEMA = 1
 
 
-def show_result(result: Result, as_json: bool) -> None:
+def show_results(results: Sequence[Result], as_json: bool) -> None:
     if as_json:
-        print(json.dumps({"schema": SCHEMA, "results": [result.to_dict()]}, allow_nan=False))
-    else:
-        _print_scores([result], ["Score"])
-    for notice in result.warnings:
-        _say(f"Warning: {notice.message}")
-    for line in skipped_by_reason(result):
-        _say(line)
-    _say(f"Run folder: {result.folder}")
-    if result.run_id:
-        _say_where(result.run_id)
+        print(json.dumps({"schema": SCHEMA, "results": [result.to_dict() for result in results]}, allow_nan=False))
+    for result in results:
+        if not as_json:
+            _print_scores([result], ["Score"])
+        elif len(results) > 1:
+            say(title(result))
+        for notice in result.warnings:
+            say(f"Warning: {notice.message}")
+        for line in skipped_by_reason(result):
+            say(line)
+        say(f"Run folder: {result.folder}")
+    if results[-1].run_id:
+        say_where(results[-1].run_id)
 
 
-def show_demo(results: Mapping[str, Result]) -> None:
-    _print_scores(list(results.values()), list(results))
-    last = list(results.values())[-1]
-    for line in skipped_by_reason(last):
-        _say(line)
-    _say("The demo's data is synthetic; its scores say nothing about real radiographs.")
-    _say_where(str(last.run_id))
+def show_demo(benchmarks: Sequence[Mapping[str, Result]]) -> None:
+    """Each benchmark's results, by model."""
+    for results in benchmarks:
+        _print_scores(list(results.values()), list(results))
+    say("The demo's data is synthetic; its scores say nothing about real radiographs.")
+    say_where(str(next(iter(benchmarks[0].values())).run_id))
 
 
 def show_facts(facts: Mapping[str, Any], as_json: bool) -> None:
@@ -60,10 +62,14 @@ def show_facts(facts: Mapping[str, Any], as_json: bool) -> None:
 
 def _print_scores(results: Sequence[Result], headings: Sequence[str]) -> None:
     first = results[0]
+    primary = BENCHMARKS[first.benchmark].primary if first.benchmark in BENCHMARKS else None
     table = Table("Metric", *(f"{heading} [95% interval]" for heading in headings), box=box.SIMPLE_HEAD, pad_edge=False)
     for key, estimate in headline(first).items():
-        cells = [Text(f"{result[key].value:.3f} {interval(result[key])}") for result in results]
-        table.add_row(estimate.name, *cells, style="bold" if key == find_benchmark(first.benchmark).primary else None)
+        cells = [Text(_cell(result[key])) for result in results]
+        table.add_row(estimate.name, *cells, style="bold" if key == primary else None)
+    for key in ("fw_iou/mean_gaze", "ssim/mean_gaze"):
+        if key in first and key not in headline(first):
+            table.add_row(first[key].name, *(Text(_cell(result[key])) for result in results), style="dim")
     console = Console(highlight=False, markup=False)
     console.print(title(first), style="bold", soft_wrap=True)
     console.print(table)
@@ -71,18 +77,23 @@ def _print_scores(results: Sequence[Result], headings: Sequence[str]) -> None:
         console.print(UNRELIABLE)
 
 
-def _say_where(run_id: str) -> None:
+def _cell(estimate: Estimate) -> str:
+    return f"{estimate.value:.3f} {interval(estimate)}"
+
+
+def say_where(run_id: str) -> None:
     from radtrack.tracking.ui import locate_run
 
-    location = locate_run(run_id)
+    if not (location := locate_run(run_id)):
+        return
     if location.store:
         # Under `make demo` or conda, the environment that ran this is not the user's active one.
         script = Path(sys.executable).with_name("radtrack")
         program = str(script) if script.exists() else "radtrack" if shutil.which("radtrack") else None
         command = [program] if program else [sys.executable, "-m", "radtrack"]
-        _say(f"Start the UI: {shlex.join([*command, 'ui', '--store', location.store])}")
-    _say(f"See the runs: {location.link}")
+        say(f"Start the UI: {shlex.join([*command, 'ui', '--store', location.store])}")
+    say(f"See the runs: {location.link}")
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     print(message, file=sys.stderr)

@@ -35,4 +35,5 @@ def translate(pairs: Sequence[str]) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    main([sys.argv[1], *translate(sys.argv[2:])])
+    sys.argv[2:] = translate(sys.argv[2:])
+    main()

@@ -1,4 +1,4 @@
-"""Draws phantom radiographs whose findings are visible, and writes the matching reports."""
+"""Draws phantom radiographs whose findings are visible, and writes the matching reports and gaze."""
 
 import json
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from radtrack.data.fixations import Fixations, render
 from radtrack.data.split import SYNTHETIC
 
 SIZE = 128
@@ -33,15 +34,17 @@ class Findings:
 
 
 def write_dataset(folder: Path, sizes: dict[str, int] = SPLIT_SIZES, seed: int = 0) -> None:
-    """In R2Gen's layout."""
+    """In R2Gen's layout, with a gaze map for each study."""
     random = Random(seed)
-    (folder / "images").mkdir(parents=True, exist_ok=True)
+    for name in ("images", "heatmaps"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
     annotation: dict[str, object] = {"dataset": SYNTHETIC}
     for split, size in sizes.items():
         records = []
         for number in range(size):
             study, findings = f"synthetic-{split}-{number:03}", Findings.draw(random)
             radiograph(findings, random).save(folder / "images" / f"{study}.png")
+            gaze(findings).save(folder / "heatmaps" / f"{study}.png")
             records.append(
                 {
                     "id": study,
@@ -93,3 +96,14 @@ def radiograph(findings: Findings, random: Random) -> Image.Image:
     pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(1.2)))
     noise = np.random.default_rng(random.getrandbits(32)).normal(0, 5, pixels.shape)
     return Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8))
+
+
+def gaze(findings: Findings) -> Image.Image:
+    """An invented reader, who glances over the heart and each lung and dwells on each finding."""
+    stops = [(66, 82, 1), *((centre, height, 1) for centre in _LUNG_CENTRES.values() for height in (38, 62, 88))]
+    for side, height in ((findings.pneumothorax, 34), (findings.mass, 60), (findings.effusion, 96)):
+        stops += [(_LUNG_CENTRES[side] + step, height, 3) for step in (-6, 6)] if side else []
+    stops += [(44, 82, 3), (88, 82, 3)] if findings.cardiomegaly else []
+    stops += [(108, 36, 4)] if findings.pacemaker else []
+    x, y, durations = np.array(stops, dtype=float).T
+    return Image.fromarray((render(Fixations("phantom", x, y, durations, (SIZE, SIZE))) * 255).round().astype(np.uint8))

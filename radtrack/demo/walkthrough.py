@@ -23,7 +23,8 @@ _PROJECT = Path(__file__).resolve().parents[2]
 _MARKER = ".radtrack-demo"
 
 
-def run_demo(folder: Path) -> dict[str, Result]:
+def run_demo(folder: Path) -> list[dict[str, Result]]:
+    """Per benchmark, the results by model."""
     if not (_PROJECT / "MLproject").is_file():
         raise InputError("The demo needs radtrack's MLproject file. Run `make demo` in a clone of the repository.")
     if folder.exists() and not (folder / _MARKER).exists() and (folder.is_file() or any(folder.iterdir())):
@@ -34,11 +35,15 @@ def run_demo(folder: Path) -> dict[str, Result]:
     logger.info("Drawing synthetic radiographs into %s.", data)
     write_dataset(data)
     studies = locate_images(load_split(DataOptions(data=data, split="train")).studies, data, None)
-    return {name: _evaluate(checkpoint, data) for name, checkpoint in train_models(studies, folder).items()}
+    checkpoints = train_models(studies, folder)
+    return [
+        {name: _evaluate("emrrg", checkpoint, data) for name, checkpoint in checkpoints.items()},
+        {"mamba-lora": _evaluate("fgcxr", checkpoints["mamba-lora"], data)},
+    ]
 
 
-def _evaluate(checkpoint: Path, data: Path) -> Result:
-    parameters = {"bench": "emrrg", "ckpt": checkpoint, "data": data, "batch_size": 80, "json": "true"}
+def _evaluate(bench: str, checkpoint: Path, data: Path) -> Result:
+    parameters = {"bench": bench, "ckpt": checkpoint, "data": data, "batch_size": 80, "json": "true"}
     command = [sys.executable, "-m", "mlflow", "run", str(_PROJECT), "--env-manager", "local"]
     command += [word for name, value in parameters.items() for word in ("-P", f"{name}={value}")]
     environment = {
@@ -48,7 +53,7 @@ def _evaluate(checkpoint: Path, data: Path) -> Result:
         # A local environment is whichever `python` comes first.
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
     }
-    logger.info("Evaluating: mlflow run . -P bench=emrrg -P ckpt=%s -P data=%s", checkpoint, data)
+    logger.info("Evaluating: mlflow run . -P bench=%s -P ckpt=%s -P data=%s", bench, checkpoint, data)
     finished = subprocess.run(command, env=environment, capture_output=True, text=True)
     if finished.returncode:
         raise RadtrackError(f"`mlflow run` failed:\n{finished.stderr}")

@@ -1,7 +1,6 @@
 """Words and number formats that every display of a result shares."""
 
 import math
-import re
 
 from radtrack.data.split import SYNTHETIC
 from radtrack.errors import examples
@@ -23,17 +22,6 @@ def title(result: Result) -> str:
     )
     studies = "1 study" if (result.n, rows) == (1, "studies") else f"{result.n:,} {rows}"
     return f"{signature.benchmark} on {dataset}, {signature.split} split, {signature.section}, {studies}"
-
-
-def system_name(result: Result) -> str:
-    """The last part of the checkpoint's or the predictions file's name."""
-    return short_name(
-        str(result.parameters.get("checkpoint.name") or result.parameters.get("predictions.file") or "run")
-    )
-
-
-def short_name(system: str) -> str:
-    return re.split(r"[/\\]", system.rstrip("/\\"))[-1].removesuffix(".pth")
 
 
 def headline(result: Result) -> dict[str, Estimate]:

@@ -4,19 +4,18 @@ import io
 import json
 import shutil
 from collections.abc import Mapping
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 
 from radtrack import store
+from radtrack.analysis.systems import system_name
 from radtrack.cache import private_folder
 from radtrack.records import Result
 from radtrack.redaction import is_redacted
 from radtrack.reports.figures import figures
-from radtrack.reports.wording import system_name
+from radtrack.reports.html import render_report
 
 SAMPLE_TABLE, OVERLAY_TABLE, REPORT = "samples.json", "overlays.json", "report.html"
 _STAGING = ".upload-"
@@ -27,8 +26,8 @@ def result_artifacts(result: Result, prefix: str) -> dict[str, bytes]:
     files = {**store.result_files(result), SAMPLE_TABLE: result.samples.to_json(orient="split", index=False).encode()}
     if "prediction" in result.samples:
         files[store.PREDICTIONS] = store.predictions_jsonl(result)
-    if result.benchmark != "similarity" and find_spec("radtrack.reports.html"):
-        files[REPORT] = import_module("radtrack.reports.html").render_report({system_name(result): result}).encode()
+    if result.benchmark != "similarity":
+        files[REPORT] = render_report({system_name(result) or "This run": result}).encode()
     for name, figure in figures(result).items():
         picture = io.BytesIO()
         figure.savefig(picture, dpi=130)

@@ -17,7 +17,6 @@ from mlflow.tracking.context.registry import resolve_tags
 from radtrack.errors import first_line
 from radtrack.hashing import digest
 from radtrack.hosts import without_passwords
-from radtrack.tracking.ui import current_store
 
 _PATIENCE_SECONDS = 8
 _QUICK = {
@@ -26,6 +25,13 @@ _QUICK = {
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
     "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",
 }
+
+
+def current_store() -> str:
+    uri = str(mlflow.get_tracking_uri())
+    if uri.startswith("sqlite:///"):
+        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).resolve()}"
+    return uri
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import mlflow
 
 from radtrack.errors import InputError, first_line
 from radtrack.hosts import without_passwords
+from radtrack.tracking.connection import connected, current_store
 
 logger = logging.getLogger(__name__)
 
@@ -24,19 +25,18 @@ class Location:
     store: str | None  # what to start the UI on; None when a server is running already
 
 
-def current_store() -> str:
-    uri = str(mlflow.get_tracking_uri())
-    if uri.startswith("sqlite:///"):
-        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).resolve()}"
-    return uri
-
-
 def runs_page(experiment: str, server: str = f"http://{HOST}:{DEFAULT_PORT}") -> str:
     return f"{without_passwords(server).rstrip('/')}/{_RUNS_PAGE.format(experiment=experiment)}"
 
 
-def locate_run(run_id: str) -> Location:
-    experiment, store = mlflow.get_run(run_id).info.experiment_id, current_store()
+def locate_run(run_id: str) -> Location | None:
+    """None if the store has dropped out since it took the run."""
+    store = current_store()
+    try:
+        with connected() as client:
+            experiment = client.get_run(run_id).info.experiment_id
+    except Exception:  # its database's and its HTTP client's own errors
+        return None
     if store.startswith(("http://", "https://")):
         return Location(runs_page(experiment, store), None)
     return Location(runs_page(experiment), without_passwords(store))

@@ -13,15 +13,15 @@ from mlflow.utils import name_utils
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME, MLFLOW_RUN_NOTE
 
 from radtrack import store
+from radtrack.analysis.systems import system_name
 from radtrack.hosts import without_passwords
 from radtrack.records import Notice, Parameters, Result
 from radtrack.redaction import is_redacted
-from radtrack.reports.wording import skipped_by_reason, system_name, title
+from radtrack.reports.wording import skipped_by_reason, title
 from radtrack.tracking.artifacts import remove_staging
 from radtrack.tracking.checkpoints import source_note
-from radtrack.tracking.connection import connected, experiment_id, new_run, why_it_failed
+from radtrack.tracking.connection import connected, current_store, experiment_id, new_run, why_it_failed
 from radtrack.tracking.log import log_result, new_parameters
-from radtrack.tracking.ui import current_store
 from radtrack.uploads import Parent, Upload, read_upload, write_upload
 
 _KEY_TAG = "radtrack.upload"
@@ -72,7 +72,7 @@ def send(result: Result, upload: Upload) -> Result:
         experiment = upload.experiment_id or experiment_id(client, upload.experiment_name)
         parent = _parent_run(client, experiment, upload.parent) if upload.parent else None
         above = parent.info.run_id if parent else upload.enclosing_run
-        name = f"{system_name(result)} {result.benchmark} {result.dataset}"
+        name = f"{system_name(result)} {result.benchmark} {result.dataset}".strip()
         run = own_run(client, experiment, name, upload.key, upload.opened_run, {MLFLOW_PARENT_RUN_ID: above})
         result = replace(result, run_id=run.info.run_id)
         logged = log_result(client, run.info.run_id, result, _parameters(result), timestamp=upload.timestamp)

@@ -11,34 +11,47 @@ import typer
 from radtrack.cli.app import Json, NoTrack, Out, app
 from radtrack.cli.commands import EVALUATE
 from radtrack.cli.flags import with_options
-from radtrack.errors import InputError
+from radtrack.errors import InputError, RadtrackError
 from radtrack.options import ModelOptions, ScoringOptions, parse_run_options
 from radtrack.paths import user_path
 
-_CHECKPOINT = "A folder, a .pth file, a hub id, runs:/..., models:/..., python:MODULE:FACTORY or a server's URL."
+_CHECKPOINT = "A folder, a .pth file, a hub id, runs:/..., models:/..., python:MODULE:FACTORY, baseline:NAME or a URL."
 
 
 @app.command(rich_help_panel=EVALUATE)
 @with_options(Scoring=ScoringOptions, Model=ModelOptions)
 def run(
     ckpt: Annotated[str, typer.Option(help=_CHECKPOINT, show_default=False)] = "",
+    config: Annotated[Path | None, typer.Option(help="A YAML file of options. Flags win over it.")] = None,
     out: Out = None,
     no_track: NoTrack = False,
     json: Json = False,
     **options: Any,
 ) -> None:
     """Generate reports with a checkpoint, score them, and log the run."""
-    scoring, model = parse_run_options(options)
+    from radtrack.options.config import read_config
+
+    given = {name: value for name, value in {**options, "ckpt": ckpt or None}.items() if value is not None}
+    values = {**(read_config(user_path(config)) if config else {}), **given}
+    ckpt, folder = str(values.pop("ckpt", None) or ""), out and user_path(out)
+    scoring, model = parse_run_options(values)
     if not ckpt:
         raise InputError(f"No checkpoint: pass --ckpt (with `mlflow run`, -P ckpt=...). {_CHECKPOINT}")
-    from radtrack import pipeline
-    from radtrack.cli.display import show_result
+    from radtrack import pipeline, suite
+    from radtrack.cli.display import show_results
 
     opened_run = os.environ.get("MLFLOW_RUN_ID")  # a plug-in that uses MLflow would take it
     with redirect_stdout(sys.stderr):  # a plug-in's prints must not spoil --json
-        result = pipeline.run(ckpt, scoring, model, out and user_path(out))
-        result = result if no_track else pipeline.track(result, opened_run)
-    show_result(result, json)
+        if suite.is_suite(scoring):
+            done = suite.run_suite(ckpt, scoring, model, folder, not no_track, opened_run)
+        else:
+            result = pipeline.run(ckpt, scoring, model, folder)
+            done = suite.Suite([result if no_track else pipeline.track(result, opened_run)])
+    show_results(done.results, json)
+    if done.failures:
+        kind = InputError if all(isinstance(each.error, InputError) for each in done.failures) else RadtrackError
+        failed = ", ".join(f"{each.benchmark} on {each.dataset}" for each in done.failures)
+        raise kind(f"{failed} failed, as said above. The other results are complete.")
 
 
 @app.command(rich_help_panel=EVALUATE)
@@ -60,7 +73,7 @@ def score(
     """Score predictions that were made elsewhere, and log the run."""
     scoring = ScoringOptions.parse(options)
     from radtrack import pipeline, rescoring
-    from radtrack.cli.display import show_result
+    from radtrack.cli.display import show_results
 
     with redirect_stdout(sys.stderr):
         result = rescoring.score_files(
@@ -72,4 +85,4 @@ def score(
             heatmaps and user_path(heatmaps),
         )
         result = result if no_track else pipeline.track(result, os.environ.get("MLFLOW_RUN_ID"))
-    show_result(result, json)
+    show_results([result], json)

@@ -16,13 +16,14 @@ from radtrack.paths import user_path
 def label(
     reports: Annotated[Path, typer.Argument(help="A file of reports, in any format that `score` reads.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    labeler: Annotated[str, typer.Option(help="The labeler.")] = "rules",
+    labeler: Annotated[str, typer.Option(help="rules, or chexbert once it is installed.")] = "rules",
+    columns: Annotated[str | None, typer.Option(help="What the columns hold, as in id=uid,report=text.")] = None,
     spans: Annotated[bool, typer.Option("--spans", help="Add the words that decided each label.")] = False,
 ) -> None:
     """Label reports with the 14 CheXpert observations."""
     from radtrack.labelling import label_file
 
-    label_file(user_path(reports), labeler, user_path(out), spans)
+    label_file(user_path(reports), labeler, user_path(out), spans, columns)
 
 
 @app.command(rich_help_panel=EVALUATE)
