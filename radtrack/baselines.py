@@ -17,7 +17,7 @@ from radtrack.models.base import Case, Description, Generator, refuse_other_opti
 from radtrack.options import ModelOptions, flag
 from radtrack.scoring.task import Task
 from radtrack.stats import Array, ratio
-from radtrack.text import has_words
+from radtrack.text import has_words, unchanged
 
 PREFIX = "baseline:"
 _SAMPLE = 2500  # reports that are each scored against all the others; IU X-ray's training split fits whole
@@ -76,10 +76,18 @@ def _training_reports(task: Task) -> Pools:
     way_out = "Pass --data with a dataset that has a training split, such as an annotation.json."
     if task.split.training is None:
         raise InputError(f"{task.split.source}: a baseline draws on training reports, and there are none. {way_out}")
+    training = task.split.training()
+    if training.section != task.split.section:
+        raise InputError(
+            f"{training.source}: its training reports hold {training.section}, not {task.split.section}, "
+            "so they would make a poor baseline. Change --section, or pass --data with a dataset that has that section."
+        )
+    # Under this preparation a system is expected to write the section's label.
+    written = task.prepare_reference if task.options.text_prep == "rexrank-official" else unchanged
     pools: dict[str | None, list[str]] = {study.region: [] for study in task.studies}
-    for study in task.split.training().studies:
+    for study in training.studies:
         if study.region in pools and has_words(study.reference):
-            pools[study.region].append(study.reference)
+            pools[study.region].append(written(study.reference))
     if not all(pools.values()):
         raise InputError(f"{task.split.source}: its training reports are empty, and a baseline needs some. {way_out}")
     return {region: sorted(reports) for region, reports in pools.items()}

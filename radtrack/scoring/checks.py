@@ -30,6 +30,7 @@ def diagnose(task: Task, predictions: Sequence[str]) -> dict[str, float]:
 
 def data_warnings(task: Task) -> Iterator[Notice]:
     split, scored = task.split, len(task.studies)
+    yield from split.notices
     if split.dataset == SYNTHETIC:
         yield Notice("synthetic", "The images and reports are synthetic. These scores say nothing about real data.")
     published = find_benchmark(task.options.bench).protocol(split.dataset).sizes.get(split.name)

@@ -1,0 +1,62 @@
+"""A run against reports that were written without its images."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from radtrack.analysis.alignment import why_unranked
+from radtrack.analysis.audit.rescoring import Rescorer, score
+from radtrack.analysis.compare import ALPHA
+from radtrack.analysis.paired import Difference, differences, holm
+from radtrack.metrics.base import Metric
+from radtrack.records import Study
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "no clear difference"
+
+
+def shuffled(studies: Sequence[Study], predictions: Sequence[str], seed: int) -> list[str]:
+    """Each study gets another one's report, for the same region. The order of the rows changes nothing."""
+    by_region: dict[str | None, list[int]] = {}
+    for row in sorted(range(len(studies)), key=lambda row: studies[row].id):
+        by_region.setdefault(studies[row].region, []).append(row)
+    random = np.random.default_rng(seed)
+    donors: dict[int, int] = {}
+    for rows in by_region.values():
+        ring = random.permutation(rows)
+        donors.update(zip(ring.tolist(), np.roll(ring, 1).tolist(), strict=True))
+    return [predictions[donors[row]] for row in range(len(studies))]
+
+
+def baseline_table(rescorer: Rescorer, baselines: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Holm's family is the metrics, since the question is whether the run wins on any of them."""
+    own, task = rescorer.own, rescorer.task
+    rows = []
+    for name, predictions in baselines.items():
+        other = score(task, predictions)
+        metrics = [metric for metric in task.metrics if not (why_unranked(own, metric) or why_unranked(other, metric))]
+        tests = differences(own, other, metrics, task.options.seed)
+        for metric, adjusted in zip(metrics, holm([tests[metric.key].p for metric in metrics]), strict=True):
+            test = tests[metric.key]
+            rows.append(
+                {
+                    "baseline": name,
+                    "metric": metric.key,
+                    "name": own[metric.key].name,
+                    "run_value": own[metric.key].value,
+                    "baseline_value": other[metric.key].value,
+                    "difference": test.difference,
+                    "low": test.low,
+                    "high": test.high,
+                    "p": test.p,
+                    "p_adjusted": adjusted,
+                    "verdict": _verdict(metric, test, adjusted),
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _verdict(metric: Metric, test: Difference, adjusted: float) -> str:
+    if adjusted >= ALPHA or np.isnan(test.difference):
+        return UNCLEAR
+    return BETTER if (test.difference > 0) == metric.higher_is_better else WORSE

@@ -1,0 +1,113 @@
+"""Makes every check that the run and its dataset allow, and notes those that they do not."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+import pandas as pd
+
+from radtrack.analysis.audit.blind import baseline_table, shuffled
+from radtrack.analysis.audit.findings import best_labeler, finding_table, normal_or_abnormal
+from radtrack.analysis.audit.protocols import protocol_table
+from radtrack.analysis.audit.rescoring import Rescorer
+from radtrack.analysis.audit.subgroups import Groups, group_by, subgroup_table
+from radtrack.baselines import best_constants
+from radtrack.errors import InputError, examples
+from radtrack.metrics.catalog import find_metric
+from radtrack.records import Notice, Result, Study
+from radtrack.scoring.hollow import find_signs
+from radtrack.scoring.overlap import count_patients, shared_with
+from radtrack.scoring.priors import unfounded_priors
+
+NORMALITY, REGION = "reference", "region"  # the subgroups that need no metadata
+
+
+@dataclass
+class Audit:
+    """Only the table `studies` holds ids, and only `constants` and the names of subgroups can hold text."""
+
+    name: str
+    run: Result
+    counts: dict[str, float] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    constants: Mapping[str | None, str] = field(default_factory=dict, repr=False)
+    left_out: list[str] = field(default_factory=list)
+
+    def without_text(self) -> "Audit":
+        """What a store may receive for a redacted run. A metadata value can be an id or a sentence."""
+        tables = {name: table for name, table in self.tables.items() if name != "studies"}
+        if (groups := tables.get("subgroups")) is not None:
+            numbers = groups.groupby("column")["group"].transform(lambda names: pd.factorize(names)[0] + 1)
+            own = groups["group"].isin(["normal", "abnormal"]) | groups["group"].isin(self.run.samples.get(REGION, []))
+            tables["subgroups"] = groups.assign(group=groups["group"].where(own, "group " + numbers.astype(str)))
+        left_out = ["Some checks; see the audit's folder."] if self.left_out else []
+        return replace(self, tables=tables, constants={}, left_out=left_out)
+
+
+def examine_reports(
+    audit: Audit, rescorer: Rescorer, validation: Sequence[Study] | None, tokenizer: str | None
+) -> None:
+    """All that needs the text of the predictions."""
+    _signs(audit, rescorer, validation)
+    task, run = rescorer.task, audit.run
+    baselines = {"shuffled": shuffled(task.studies, rescorer.predictions, task.options.seed)}
+    if task.split.training:
+        try:
+            audit.constants = best_constants(task)
+            baselines = {"constant": [audit.constants[study.region] for study in task.studies], **baselines}
+        except InputError as error:
+            audit.left_out.append(f"The constant baseline. {error}")
+    audit.tables["baselines"] = baseline_table(rescorer, baselines)
+    audit.tables["protocols"] = protocol_table(rescorer, tokenizer)
+    if not tokenizer and not audit.tables["protocols"].empty:
+        audit.left_out.append("The tokenizer cut. Name the language model of the paper in question with --tokenizer.")
+    rescored = rescorer.own.metrics
+    if moved := [key for key in rescored if key in run and not math.isclose(rescored[key].value, run[key].value)]:
+        message = (
+            f"Scored again, {examples(moved)} came out differently from the run; the baselines use the new values."
+        )
+        audit.warnings.append(Notice("rescored", f"{message} The scorer or the rest of the split has changed."))
+
+
+def examine_statistics(audit: Audit, rescored: Result | None, columns: Mapping[str, Groups], seed: int) -> None:
+    """All that the stored statistics can tell. `rescored` stands in for a run that has no clinical scores."""
+    run = audit.run
+    built_in: dict[str, Groups] = {}
+    labelled = run if best_labeler(run) or rescored is None else rescored
+    if labeler := best_labeler(labelled):
+        audit.tables["findings"] = finding_table(labelled, labeler, seed)
+        built_in[NORMALITY] = group_by(normal_or_abnormal(labelled, labeler))
+    else:
+        audit.left_out.append("Missed and invented findings, and normal against abnormal: they need clinical scores.")
+    if REGION in run.samples:
+        built_in[REGION] = group_by(dict(zip(run.samples["id"], run.samples[REGION], strict=True)))
+    keys = [
+        metric.key
+        for metric in map(find_metric, run.metrics)
+        if not metric.region
+        and ("/" not in metric.key or run.parameters.get("scoring.metrics"))
+        and ("prediction" in run.samples or not metric.weighted)
+    ]
+    audit.tables["subgroups"] = subgroup_table(run, keys, {**built_in, **columns}, seed)
+    audit.tables = {name: table for name, table in audit.tables.items() if not table.empty}
+
+
+def _signs(audit: Audit, rescorer: Rescorer, validation: Sequence[Study] | None) -> None:
+    split, studies = rescorer.split, rescorer.task.studies
+    training = split.training().studies if split.training and split.name != "train" else None
+    signs = find_signs(studies, rescorer.predictions, training)
+    audit.warnings += signs.warnings()
+    audit.counts |= {
+        "studies": len(studies),
+        "patients": count_patients(studies),
+        **signs.diagnostics(),
+        "prior_mentions_in_references": sum(unfounded_priors(studies, [study.reference for study in studies])),
+    }
+    if validation is not None:
+        shared = compress(studies, shared_with(studies, validation))
+        audit.counts["shared_patients_validation"] = count_patients(shared)
+    flags = {"mentions_prior": signs.mentions_prior, "copied": signs.copied, "shared_patient": signs.shared}
+    known = {name: values for name, values in flags.items() if values is not None}
+    audit.tables["studies"] = pd.DataFrame({"id": [study.id for study in studies], **known})

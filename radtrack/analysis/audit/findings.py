@@ -1,0 +1,48 @@
+"""Missed and invented findings, from a labeler's stored counts."""
+
+import numpy as np
+import pandas as pd
+
+from radtrack.metrics.base import Measurement
+from radtrack.metrics.catalog import find_metric
+from radtrack.metrics.clinical import finding_counts, finding_key
+from radtrack.metrics.estimate import estimate
+from radtrack.records import Result
+from radtrack.scorers.labelers import LABELERS
+from radtrack.scorers.labels import FINDINGS
+
+_NORMAL = FINDINGS.index("No Finding")
+
+
+def best_labeler(result: Result) -> str | None:
+    """CheXbert or another published labeler, where the run has one, before the built-in rules."""
+    present = [name for name in LABELERS if name in result.statistics]
+    return min(present, key=lambda name: (name == "rules", name != "chexbert"), default=None)
+
+
+def normal_or_abnormal(result: Result, labeler: str) -> dict[str, str]:
+    """By id, as the labeler reads the reference."""
+    tp, _, fn = finding_counts(result.statistics[labeler], [_NORMAL])
+    return dict(zip(result.samples["id"], np.where((tp + fn)[:, 0] > 0, "normal", "abnormal").tolist(), strict=True))
+
+
+def finding_table(result: Result, labeler: str, seed: int) -> pd.DataFrame:
+    """The missed share is 1 - recall, and the invented share 1 - precision. A share of nothing is blank."""
+    statistics = result.statistics[labeler]
+    rows = []
+    metrics = {
+        (finding, kind): find_metric(f"{labeler}_{rate}/{finding_key(finding)}")
+        for finding in FINDINGS
+        for kind, rate in (("missed", "recall"), ("invented", "precision"))
+    }
+    rates = estimate(list(metrics.values()), {labeler: Measurement(statistics, "")}, result.clusters, seed)
+    for finding, (tp, fp, fn) in zip(FINDINGS, finding_counts(statistics.sum(axis=0)).T.astype(int), strict=True):
+        if finding == FINDINGS[_NORMAL]:
+            continue
+        row = {"labeler": labeler, "finding": finding, "in_references": tp + fn, "in_predictions": tp + fp}
+        for kind, count in (("missed", fn), ("invented", fp)):
+            rate = rates[metrics[finding, kind].key]
+            shares = (1 - rate.value, 1 - rate.high, 1 - rate.low) if tp + count else (np.nan,) * 3
+            row |= {kind: count, **dict(zip((f"{kind}_share", f"{kind}_low", f"{kind}_high"), shares, strict=True))}
+        rows.append(row)
+    return pd.DataFrame(rows)

@@ -1,0 +1,66 @@
+"""Scores other predictions for a run's studies, or its own predictions in another way."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from radtrack.benchmarks import find_benchmark
+from radtrack.data.split import Split
+from radtrack.errors import InputError
+from radtrack.options import ScoringOptions
+from radtrack.records import Result
+from radtrack.scoring.cuts import cut_signature
+from radtrack.scoring.score import score_predictions
+from radtrack.scoring.task import Task, plan
+
+# They need neither a model nor Java, so an audit can afford to score a dozen times.
+_QUICK_LANGUAGE = ("bleu_4", "rouge_l", "cider", "rexrank_bleu_2")
+_QUICK_CLINICAL = ("rules_f1_micro", "rules_f1_macro")
+
+
+@dataclass(frozen=True)
+class Rescorer:
+    run: Result
+    split: Split
+    options: ScoringOptions
+
+    @cached_property
+    def task(self) -> Task:
+        """The run's own. Its references are the stored ones, so a cut needs no vocabulary or tokenizer again."""
+        if len(self.split.studies) > self.run.n:  # CIDEr's weights rest on the others too, which were not stored
+            with suppress(InputError):
+                return self.task_with()
+        task = self.task_with(reference_cut="none", tokenizer=None)
+        references = self._stored("prepared_reference", task)
+        preparation = f"prep:{self.options.text_prep}|cut:{cut_signature(self.options.reference_cut, references)}"
+        return replace(task, references=[*references, *task.references[len(references) :]], preparation=preparation)
+
+    @cached_property
+    def predictions(self) -> list[str]:
+        return self._stored("prediction", self.task)
+
+    @cached_property
+    def own(self) -> Result:
+        return score(self.task, self.predictions)
+
+    def task_with(self, **changes: object) -> Task:
+        """The split starts with the run's studies. Scores by region, which a task adds unasked, are left out."""
+        task = plan(self.split, self.options.model_copy(update={**changes, "limit": None}))
+        metrics = [metric for metric in task.metrics if metric.key in (task.options.metrics or ())]
+        return replace(task, studies=task.studies[: self.run.n], metrics=metrics)
+
+    def _stored(self, column: str, task: Task) -> list[str]:
+        by_id = dict(zip(self.run.samples["id"], self.run.samples[column], strict=True))
+        return [by_id[study.id] for study in task.studies]
+
+
+def score(task: Task, predictions: Sequence[str]) -> Result:
+    """Without the checks against the training split, which the audit makes once."""
+    return score_predictions(replace(task, split=replace(task.split, training=None)), predictions)
+
+
+def quick_metrics(run: Result) -> tuple[str, ...]:
+    own = {*find_benchmark(run.benchmark).metrics, *run.metrics}
+    language = [key for key in _QUICK_LANGUAGE if key in own and (key != "cider" or run.n > 1)]
+    return (*language, *_QUICK_CLINICAL)

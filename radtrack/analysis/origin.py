@@ -1,0 +1,91 @@
+"""Finds a saved run's options and dataset again."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from radtrack.data.datasets import load_split
+from radtrack.data.fgcxr import fgcxr_annotation, read_fgcxr
+from radtrack.data.split import CUSTOM, Split
+from radtrack.errors import InputError, examples
+from radtrack.options import ScoringOptions
+from radtrack.records import Result, Study
+
+
+def one_run(name: str, runs: Mapping[str, Result]) -> tuple[str, Result]:
+    """The run of a report generator that `name` led to, with its display name."""
+    (label, run), *others = runs.items()
+    if others:
+        raise InputError(f"{name} holds {len(runs)} runs ({examples(runs)}). Name one of them, by its id or folder.")
+    if run.benchmark == "similarity":
+        raise InputError(f"{name} is a run of the similarity benchmark, which has no generated reports.")
+    return label, run
+
+
+def run_options(run: Result) -> ScoringOptions:
+    """Consent to send reports elsewhere is never taken from a file."""
+    saved = {name: run.parameters.get(f"scoring.{name}") for name in ScoringOptions.model_fields}
+    return ScoringOptions.parse({**saved, "allow_remote": None})
+
+
+def places_of(run: Result, parameter: str) -> list[Path]:
+    """Where a path among the parameters exists. A relative one starts here, or where the run was made."""
+    text = str(run.parameters.get(parameter) or "")
+    # Some hold several paths, and a path of --labels follows its toolkit's name.
+    paths = dict.fromkeys(filter(None, [text, *text.split(","), *(part.partition("=")[2] for part in text.split(","))]))
+    starts = [Path(), *(run.folder.parents[:2] if run.folder else ())]
+    return [start / path for start in starts for path in paths if os.access(start / path, os.F_OK)]
+
+
+def find_split(run: Result, data: Path | None) -> Split:
+    """The split that the run scored, from `data` or else from where the run read it."""
+    places = [data] if data else [*places_of(run, "scoring.data"), *places_of(run, "scoring.references")]
+    problem = InputError(f"The run's references are no longer at {run.parameters.get('scoring.references')}.")
+    for place in dict.fromkeys(place.resolve() for place in places):
+        try:
+            return split_at(run, place)
+        except InputError as error:
+            problem = error
+    raise problem
+
+
+def split_at(run: Result, place: Path, name: str | None = None) -> Split:
+    """The run's own split, checked against the run; or another one by its `name`."""
+    options = run_options(run)
+    changes = {"data": place, "dataset": None if run.dataset == CUSTOM else run.dataset, "split": name or options.split}
+    options = options.model_copy(update=changes)
+    if run.benchmark == "fgcxr" and (annotation := fgcxr_annotation(options)):
+        split = read_fgcxr(annotation, options, run.signature.unit or "report")
+    elif run.signature.unit == "region":
+        raise InputError(f"{place} is not in FG-CXR's layout, which a run by region needs.")
+    else:
+        split = load_split(options, prefer_rexrank=run.benchmark == "rexrank")
+    if name is None:
+        _check_studies(run, split)
+    return split
+
+
+def stored_split(run: Result) -> Split:
+    """What a run itself knows of its studies, for when the dataset is gone."""
+    studies = []
+    for row in run.samples.to_dict("records"):
+        region = row.get("region")
+        metadata = {"study_id": row["id"].removesuffix(f"_{region}")} if region else {}
+        studies.append(
+            Study(row["id"], row["reference"], patient=row["patient"] or None, metadata=metadata, region=region)
+        )
+    signature = run.signature
+    ids = [study.id for study in studies]
+    return Split("the run", signature.dataset, signature.split, signature.section, ids, studies, unit=signature.unit)
+
+
+def _check_studies(run: Result, split: Split) -> None:
+    references = {study.id: study.reference for study in split.studies}
+    scored = list(zip(run.samples["id"], run.samples["reference"], strict=True))
+    if absent := sum(study_id not in references for study_id, _ in scored):
+        difference = f"it lacks {absent} of the run's {run.n} studies"
+    elif changed := sum(references[study_id] != reference for study_id, reference in scored):
+        difference = f"{changed} of the run's {run.n} references differ there"
+    else:
+        return
+    raise InputError(f"{split.source} does not have the run's signature: {difference}.")

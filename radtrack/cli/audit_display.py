@@ -1,0 +1,46 @@
+"""An audit on the terminal: the conclusions, then the paired tests behind the first of them."""
+
+import json
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from radtrack.analysis.audit.examine import Audit
+from radtrack.auditing import SavedAudit
+from radtrack.cli.display import SCHEMA, say_where
+from radtrack.reports.audit import audit_summary
+from radtrack.reports.audit_conclusions import conclusions
+from radtrack.reports.leaderboard import number, p_text
+from radtrack.reports.wording import title
+
+
+def show_audit(saved: SavedAudit, as_json: bool) -> None:
+    if as_json:
+        summary = {**audit_summary(saved.audit), "folder": str(saved.folder), "run_id": saved.run_id}
+        print(json.dumps({"schema": SCHEMA, "audit": summary}, allow_nan=False))
+    else:
+        _print(saved.audit)
+    for reason in saved.audit.left_out:
+        print(f"Left out: {reason}", file=sys.stderr)
+    print(f"Tables and figures: {saved.folder}", file=sys.stderr)
+    if saved.run_id:
+        say_where(saved.run_id)
+
+
+def _print(audit: Audit) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(f"Audit of {audit.name}: {title(audit.run)}\n", style="bold", soft_wrap=True)
+    for notice in conclusions(audit):
+        console.print(f"- {notice.message}", soft_wrap=True)
+    if "baselines" not in audit.tables:
+        return
+    for baseline, rows in audit.tables["baselines"].groupby("baseline", sort=False):
+        headings = ("Metric", "Run", str(baseline).capitalize(), "Difference [95% interval]", "p (Holm)")
+        table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for row in rows.to_dict("records"):
+            difference = "{} [{}, {}]".format(*(number(row[name], True) for name in ("difference", "low", "high")))
+            values = number(row["run_value"]), number(row["baseline_value"])
+            table.add_row(row["name"], *values, difference, p_text(row["p_adjusted"]))
+        console.print("", table)

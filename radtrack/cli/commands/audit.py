@@ -1,0 +1,39 @@
+"""The command that asks what a run's scores are worth."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from radtrack.cli.app import Json, NoTrack, app
+from radtrack.cli.commands import ANALYSE
+from radtrack.cli.lists import comma_list
+from radtrack.paths import user_path
+
+_METRICS = "Metric keys to score the baselines with, separated by commas. Default: those that need no model."
+
+
+@app.command(rich_help_panel=ANALYSE)
+def audit(
+    run: Annotated[str, typer.Argument(help="A run folder, an MLflow run id or a run name.")],
+    data: Annotated[Path | None, typer.Option(help="The dataset, if it is not where the run read it.")] = None,
+    by: Annotated[str, typer.Option(help="Columns for subgroups, separated by commas. Default: sex,age.")] = "",
+    metadata: Annotated[Path | None, typer.Option(help="A table with more columns for --by, and an id.")] = None,
+    metrics: Annotated[str, typer.Option(help=_METRICS)] = "",
+    tokenizer: Annotated[str | None, typer.Option(help="Hub id or folder; adds the tokenizer cut.")] = None,
+    allow_remote: Annotated[bool, typer.Option("--allow-remote", help="Allow a judge on another machine.")] = False,
+    out: Annotated[Path | None, typer.Option(help="The audit's folder. Default: one under ./radtrack-runs.")] = None,
+    no_track: NoTrack = False,
+    json: Json = False,
+) -> None:
+    """Test a run against image-blind baselines, and look for copying, leaks and weak subgroups."""
+    from radtrack.auditing import Request, audit_run
+    from radtrack.cli.audit_display import show_audit
+
+    paths = data and user_path(data), metadata and user_path(metadata)
+    request = Request(paths[0], comma_list(by), paths[1], comma_list(metrics), tokenizer, allow_remote)
+    with redirect_stdout(sys.stderr):
+        saved = audit_run(run, request, out and user_path(out), track=not no_track)
+    show_audit(saved, json)

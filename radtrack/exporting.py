@@ -1,0 +1,161 @@
+"""`radtrack export`: tables for a paper, and a run's reports for other tools."""
+
+import json
+import logging
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from radtrack import store
+from radtrack.analysis.compare import Comparison, compare, side_by_side
+from radtrack.analysis.origin import find_split, one_run, places_of, run_options, stored_split
+from radtrack.data.datasets import data_location
+from radtrack.data.files import file_kind, read_json
+from radtrack.data.layouts.rexrank import is_rexrank
+from radtrack.data.tables import as_table
+from radtrack.errors import InputError, examples, unknown, without_text
+from radtrack.options import ScoringOptions, flag
+from radtrack.private_files import write_atomically
+from radtrack.records import Result
+from radtrack.redaction import is_redacted
+from radtrack.reports.submissions import rexrank_records, texts_to_label, toolkit_csv, with_predictions
+from radtrack.reports.table_formats import FORMATS
+from radtrack.reports.tables import score_table
+from radtrack.saved_runs import load_runs
+
+logger = logging.getLogger(__name__)
+
+_RUN_FILES = (store.IDENTITY, store.PREDICTIONS, store.SAMPLES, store.STATISTICS, store.RESULT, store.UPLOAD)
+_INPUTS = ("predictions.file", "scoring.references", "scoring.data", "scoring.split_file", "scoring.labels")
+# What decides which texts a labeler reads, and how their labels count.
+_REPEATED = ("bench", "dataset", "split", "section", "split_file", "text_prep", "uncertain", "unit", "limit")
+
+
+def export_table(
+    kind: str, names: Sequence[str], query: str | None, metrics: Sequence[str], published: bool, out: Path | None
+) -> str:
+    """Returns the table, and writes it to `out` if that is given."""
+    if not names and not query:
+        raise InputError("No runs: name them, or pass --filter.")
+    runs = load_runs(names, query)
+    table = score_table(_comparison(runs, metrics), runs, published)
+    if published and not table.published_rows:
+        logger.warning("Warning: No published result has this benchmark, dataset, split, section and metrics.")
+    text = FORMATS[kind](table)
+    if out:
+        _write(out, text, runs.values())
+    return text
+
+
+def export_rexrank(name: str, data: Path | None, out: Path) -> None:
+    run = _run_with_text(name)
+    if run.signature.unit == "region":
+        raise InputError(f"{name} has a sentence for each region, and ReXrank takes whole reports. Use --unit report.")
+    records, source = _rexrank_records(run, data)
+    if absent := [study_id for study_id in run.samples["id"] if study_id not in records]:
+        raise InputError(
+            f"{source}: it lacks {len(absent)} of the run's {run.n} studies ({examples(without_text(absent))}). "
+            "Pass ReXrank's file for the run's dataset and split as --data."
+        )
+    _write(out, json.dumps(with_predictions(records, run), indent=1) + "\n", [run], [source] if source else [])
+    logger.info("Wrote %d studies to %s.", len(records), out)
+    if len(records) > run.n:
+        logger.warning(
+            "Warning: %d of them have an empty model_prediction, which ReXrank would score: the run left them out "
+            "(by --limit, by its split, or for lack of a reference).",
+            len(records) - run.n,
+        )
+
+
+def export_for_labelling(toolkit: str, name: str, out: Path) -> None:
+    run = _run_with_text(name)
+    texts = texts_to_label(run)
+    _write(out, toolkit_csv(texts), [run])
+    logger.info("Wrote %d distinct reports to %s. Label that file with the toolkit, then run:", len(texts), out)
+    logger.info("%s", shlex.join(["radtrack", "score", *_score_arguments(run), "--labels", f"{toolkit}=LABELLED.csv"]))
+
+
+def _comparison(runs: Mapping[str, Result], metrics: Sequence[str]) -> Comparison:
+    scored = dict.fromkeys(key for run in runs.values() for key in run.metrics)
+    for key in metrics:
+        if key not in scored:
+            raise unknown("metric for these runs:", key, scored)
+    if metrics:
+        runs = {name: _only(run, metrics) for name, run in runs.items()}
+    try:
+        comparison = compare(runs, metrics) if len(runs) > 1 else side_by_side(runs)
+    except InputError as error:
+        logger.warning("Warning: The table has no ranks or tests. %s", error)
+        comparison = side_by_side(runs)
+    for notice in comparison.warnings:
+        logger.warning("Warning: %s", notice.message)
+    return replace(comparison, chosen_metrics=bool(metrics))
+
+
+def _only(run: Result, keys: Sequence[str]) -> Result:
+    """As if it had been scored with these --metrics."""
+    parameters = {**run.parameters, "scoring.metrics": ",".join(keys)}
+    return replace(run, metrics={key: run[key] for key in keys if key in run}, parameters=parameters)
+
+
+def _run_with_text(name: str) -> Result:
+    _, run = one_run(name, load_runs([name]))
+    if is_redacted(run):
+        raise InputError(f"{name} is redacted, so it holds no reports. Export its run folder instead.")
+    return run
+
+
+def _rexrank_records(run: Result, data: Path | None) -> tuple[Mapping[str, Mapping[str, Any]], Path | None]:
+    """And the file that they come from."""
+    if data and (records := _in_rexrank_file(data)):
+        return records, data
+    try:
+        split = find_split(run, data)
+    except InputError as error:
+        if data:
+            raise InputError(f"{error} Check --data, or leave it out.") from None
+        logger.warning("Warning: The file will name no images. %s Pass ReXrank's file as --data.", error)
+        return rexrank_records(stored_split(run).studies, run.signature.section), None
+    source = Path(split.source)
+    if records := _in_rexrank_file(source):
+        return records, source
+    logger.info("%s is not ReXrank's file, so its fields are made from the studies. --data takes that file.", source)
+    return rexrank_records(split.studies, split.section), source
+
+
+def _in_rexrank_file(path: Path) -> dict[str, dict[str, Any]] | None:
+    content = read_json(path) if path.is_file() and file_kind(path) == ".json" else None
+    keyed = isinstance(content, dict) and content and all(isinstance(record, dict) for record in content.values())
+    return content if keyed and is_rexrank(as_table(content, str(path))) else None
+
+
+def _score_arguments(run: Result) -> list[str]:
+    options, source = run_options(run), Path(str(run.parameters["scoring.references"]))
+    from_dataset = options.data is not None
+    with suppress(InputError):
+        from_dataset = from_dataset or source.resolve().is_relative_to(data_location(options).resolve())
+    arguments = [str(run.folder / store.PREDICTIONS) if run.folder else store.PREDICTIONS]
+    arguments += ["--data", str(options.data or source)] if from_dataset else ["--refs", str(source)]
+    for name in _REPEATED:
+        if (value := getattr(options, name)) != ScoringOptions.model_fields[name].default and value != "custom":
+            arguments += [flag(name), str(value)]
+    return arguments
+
+
+def _write(out: Path, text: str, runs: Iterable[Result], others: Sequence[Path] = ()) -> None:
+    inputs = list(others)
+    for run in runs:
+        inputs += [path for parameter in _INPUTS for path in places_of(run, parameter)]
+        inputs += [run.folder / name for name in _RUN_FILES if run.folder]
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file.")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} would overwrite one of the run's inputs or files. Name another file.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, text.encode())
+    except OSError as error:
+        raise InputError(f"{out}: cannot write it ({error.strerror}). Change --out.") from None

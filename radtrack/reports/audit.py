@@ -1,0 +1,60 @@
+"""An audit's files."""
+
+import io
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from radtrack.analysis.audit.examine import Audit
+from radtrack.reports.audit_conclusions import conclusions
+from radtrack.reports.audit_figures import audit_figures
+from radtrack.reports.escaping import csv_table, markdown_text
+from radtrack.reports.wording import title
+
+SUMMARY, CONCLUSIONS, CONSTANT = "audit.json", "conclusions.md", "constant.txt"
+_DRAWN = ("baselines", "findings", "subgroups", "protocols")
+FILES = (
+    SUMMARY,
+    CONCLUSIONS,
+    CONSTANT,
+    "studies.csv",
+    *(f"{name}.{kind}" for name in _DRAWN for kind in ("csv", "png")),
+)
+
+
+def audit_summary(audit: Audit) -> dict[str, Any]:
+    """As strict JSON values, without ids or reports."""
+    tables = {name: audit.tables[name].replace([np.inf, -np.inf], np.nan) for name in _DRAWN if name in audit.tables}
+    return {
+        "run": audit.name,
+        "signature": str(audit.run.signature),
+        "conclusions": [asdict(notice) for notice in conclusions(audit)],
+        "left_out": audit.left_out,
+        "counts": audit.counts,
+        **{name: table.astype(object).where(table.notna(), None).to_dict("records") for name, table in tables.items()},
+    }
+
+
+def audit_markdown(audit: Audit) -> str:
+    lines = [f"**Audit of {markdown_text(audit.name)}: {markdown_text(title(audit.run))}**", ""]
+    lines += [f"- {markdown_text(notice.message)}" for notice in conclusions(audit)]
+    lines += [f"- Left out: {markdown_text(reason)}" for reason in audit.left_out]
+    return "\n".join(lines) + "\n"
+
+
+def audit_files(audit: Audit) -> dict[str, bytes]:
+    texts = {
+        SUMMARY: json.dumps(audit_summary(audit), indent=1, allow_nan=False) + "\n",
+        CONCLUSIONS: audit_markdown(audit),
+        **{f"{name}.csv": csv_table(table) for name, table in audit.tables.items()},
+    }
+    if audit.constants:
+        texts[CONSTANT] = "".join(f"{f'{key}: ' if key else ''}{text}\n" for key, text in audit.constants.items())
+    files = {name: text.encode() for name, text in texts.items()}
+    for name, figure in audit_figures(audit).items():
+        picture = io.BytesIO()
+        figure.savefig(picture, dpi=130)
+        files[name] = picture.getvalue()
+    return files

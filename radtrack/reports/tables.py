@@ -1,0 +1,134 @@
+"""Lays runs and published results out as one table, whatever its format will be."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from string import ascii_lowercase
+
+from radtrack.analysis.compare import ALPHA, Column, Comparison, Entry
+from radtrack.metrics.catalog import METRICS
+from radtrack.records import Result, Signature
+from radtrack.reports.leaderboard import Section, is_best, mark, row_entries, sections
+from radtrack.reports.published import UNMATCHED, Source, published_for
+from radtrack.reports.wording import UNRELIABLE
+
+BETTER, WORSE = "▲", "▼"
+
+
+@dataclass(frozen=True)
+class Cell:
+    entry: Entry
+    best: bool
+    mark: str
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    key: str
+    name: str
+    lower_is_better: bool = False
+    signature: str | None = None
+    baseline: str | None = None  # the row that the others are tested against
+    cells: Mapping[str, Cell] = field(default_factory=dict)  # by row label
+    published: Mapping[tuple[str, Source], str] = field(default_factory=dict)  # by system and source, as printed
+
+
+@dataclass(frozen=True)
+class ColumnGroup:
+    title: str
+    signature: Signature
+    columns: Sequence[TableColumn]
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    rows: Sequence[str]
+    groups: Sequence[ColumnGroup]
+
+    @property
+    def columns(self) -> list[TableColumn]:
+        return [column for group in self.groups for column in group.columns]
+
+    @property
+    def published_rows(self) -> list[tuple[str, Source]]:
+        return list(dict.fromkeys(row for group in self.groups for row in _published_rows(group)))
+
+    @property
+    def labels(self) -> dict[str | Source, str]:
+        """Footnote marks: a number for each metric signature, and a letter for each source."""
+        signatures = dict.fromkeys(column.signature for column in self.columns if column.signature)
+        sources = dict.fromkeys(source for _, source in self.published_rows)
+        return {
+            **{signature: str(number) for number, signature in enumerate(signatures, 1)},
+            **dict(zip(sources, ascii_lowercase, strict=False)),
+        }
+
+    def notes(self) -> Iterator[tuple[str, str]]:
+        """Each with its footnote mark, if it has one."""
+        yield "", " ".join(self._legend())
+        for group in self.groups:
+            yield "", f"Signature: {group.signature}"
+        for about, label in self.labels.items():
+            published = isinstance(about, Source) and f"Published: {about.citation}. {about.protocol}."
+            yield label, published or str(about)
+
+    def _legend(self) -> Iterator[str]:
+        cells = [cell for column in self.columns for cell in column.cells.values()]
+        yield "In brackets: 95% bootstrap intervals."
+        if any(cell.best for cell in cells):
+            yield "Bold: the best of the runs in a column."
+        if baselines := list(dict.fromkeys(column.baseline for column in self.columns if column.baseline)):
+            against = baselines[0] if len(baselines) == 1 else f"the column's first run ({' or '.join(baselines)})"
+            yield f"{BETTER} better and {WORSE} worse than {against}"
+            yield f"(paired randomisation test with Holm's correction, p < {ALPHA})."
+        if any(not cell.entry.estimate.reliable for cell in cells):
+            yield UNRELIABLE
+        inverses = (column for column in self.columns if column.key.startswith("inv_"))
+        if any(not 0 < cell.entry.estimate.value < math.inf for c in inverses for cell in c.cells.values()):
+            yield "An inverse of a mean at or below 0 has no meaning; ranks and tests use the mean itself."
+        if self.published_rows:
+            yield "Published results follow their own protocols, and are neither ranked nor tested against the runs."
+
+
+def score_table(comparison: Comparison, runs: Mapping[str, Result], published: bool) -> ScoreTable:
+    groups = []
+    for section in sections(comparison):
+        columns = [_column(comparison, column) for column in section.columns]
+        if published:
+            columns = _with_published(section, columns, comparison.chosen_metrics)
+        if columns:
+            title = f"{section.title} (n = {runs[section.group.runs[0]].n:,})"
+            groups.append(ColumnGroup(title, section.group.signature, columns))
+    return ScoreTable(list(comparison.systems), groups)
+
+
+def _column(comparison: Comparison, column: Column) -> TableColumn:
+    entries = zip(comparison.systems, row_entries(comparison, column), strict=True)
+    baseline = next(label for label, names in comparison.systems.items() if column.baseline in names)
+    return TableColumn(
+        column.key,
+        column.name,
+        lower_is_better=column.key.split("/")[0] in METRICS and not column.higher_is_better,
+        signature=column.entries[column.baseline].estimate.signature,
+        baseline=baseline if column.is_ranked else None,
+        cells={label: Cell(entry, is_best(column, entry), mark(column, entry)) for label, entry in entries if entry},
+    )
+
+
+def _with_published(section: Section, columns: Sequence[TableColumn], only_chosen: bool) -> list[TableColumn]:
+    results = published_for(section.group.signature)
+    unmatched = [] if only_chosen else [TableColumn(key, name) for key, name in UNMATCHED.items()]
+    filled: list[TableColumn] = []
+    for column in [*columns, *unmatched]:
+        # A metric that was scored in two ways has two columns; the published figure is given once.
+        first = all(column.key != earlier.key for earlier in filled)
+        scores = {(r.system, r.source): r.scores[column.key] for r in results if first and column.key in r.scores}
+        filled.append(replace(column, published=scores))
+    return [column for column in filled if column.cells or column.published]
+
+
+def _published_rows(group: ColumnGroup) -> list[tuple[str, Source]]:
+    """In their sources' order, which a column with gaps would upset."""
+    shown = {row for column in group.columns for row in column.published}
+    rows = ((each.system, each.source) for each in published_for(group.signature)) if shown else ()
+    return [row for row in rows if row in shown]

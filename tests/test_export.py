@@ -1,0 +1,240 @@
+"""radtrack export."""
+
+import csv
+import io
+import json
+import math
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+import radtrack
+from radtrack.reports.escaping import markdown_text
+from radtrack.reports.published import SOURCES, published_results
+from radtrack.scorers.labels import FINDINGS
+
+REFERENCES = {f"s{n}": f"The lungs are clear in view {n} of this study." for n in range(30)}
+AWKWARD = '=[a]*_50% & <b>|~^\\x{y}$#"--`é'
+
+
+@pytest.fixture
+def make_run(cli):
+    Path("refs.json").write_text(json.dumps(REFERENCES))
+
+    def make(folder, words, *options):
+        file = Path(f"system{len(list(Path().glob('system*')))}.json")
+        file.write_text(json.dumps({key: " ".join(text.split()[:words]) for key, text in REFERENCES.items()}))
+        flags = ["--refs", "refs.json", "--dataset", "iu-xray", "--metrics", "rouge_l,bleu_4", "--no-track", "--json"]
+        return cli("score", file, *flags, "--out", folder, *options).result
+
+    return make
+
+
+def exported(cli, *arguments):
+    outcome = cli("export", *arguments)
+    assert outcome.status == 0, outcome.stderr
+    return outcome.stdout
+
+
+def markdown_rows(text):
+    html = MarkdownIt().enable("table").render(text)
+    return [re.findall(r"<t[hd][^>]*>(.*?)</t[hd]>", row) for row in re.findall(r"<tr>(.*?)</tr>", html, re.DOTALL)]
+
+
+def test_every_format_has_the_scores_the_best_the_marks_and_the_signature(make_run, cli):
+    runs = {name: make_run(name, words) for name, words in (("first", 5), ("good", 8), ("poor", 2), ("same", 5))}
+    score = runs["good"]["metrics"]["rouge_l"]
+    value, interval = f"{score['value']:.3f}", f"[{score['low']:.3f}, {score['high']:.3f}]"
+
+    header, *rows = markdown_rows(exported(cli, "markdown", *runs))
+    assert header == ["Run", "ROUGE-L<sup>1</sup>", "BLEU-4<sup>2</sup>"]
+    assert rows[1][:2] == ["good", f"<strong>{value}</strong> ▲ {interval}"]
+    assert [re.findall("strong>0|▲|▼", row[1]) for row in rows] == [[], ["strong>0", "▲"], ["▼"], []]
+
+    latex = exported(cli, "latex", *runs)
+    assert rf"good & \textbf{{{value}}}\rlap{{\textsuperscript{{$\bigtriangleup$}}}} &" in latex
+    plain = latex.replace(r"\textbar\allowbreak{}", "|")
+    assert all(part in plain for part in (interval, r"\toprule", runs["good"]["signature"], score["signature"]))
+
+    table = pd.read_csv(io.StringIO(exported(cli, "csv", *runs, "--metrics", "rouge_l")), keep_default_na=False)
+    assert list(table["significant"]) == ["", "better", "worse", ""] and list(table["best"]) == [0, 1, 0, 0]
+    assert list(table.loc[1, ["value", "low", "high"]]) == pytest.approx([score[x] for x in ("value", "low", "high")])
+
+
+def test_runs_that_do_not_compare_stand_apart_unranked(make_run, cli):
+    make_run("a", 5), make_run("raw", 8, "--text-prep", "none"), make_run("val", 8, "--split", "val")
+    outcome = cli("export", "latex", "a", "raw", "val", "--metrics", "rouge_l")
+    assert "no ranks or tests" in outcome.stderr and "prep" in outcome.stderr
+    assert r"\cmidrule(lr){2-3} \cmidrule(lr){4-4}" in outcome.stdout
+    assert "textbf" not in outcome.stdout and "triangle" not in outcome.stdout
+
+
+def test_published_results_are_marked_and_never_ranked(make_run, cli):
+    make_run("a", 2), make_run("b", 1)
+    rows = markdown_rows(text := exported(cli, "markdown", "a", "b", "--published"))
+    assert ["EMRRG (published<sup>a</sup>)", "0.385", "0.167"] in rows
+    assert "<strong>" in rows[1][1] and not re.search("strong|▲|▼", str(rows[3:]))
+    assert "Published: arXiv 2510.16776, Table 1." in text and "subword tokens" in text
+    make_run("val", 2, "--split", "val")
+    assert "No published result" in cli("export", "markdown", "val", "--published").stderr
+
+
+def test_names_stay_text(make_run, cli):
+    make_run(AWKWARD, 5), make_run("b", 8)
+    assert markdown_rows(exported(cli, "markdown", AWKWARD, "b"))[1][0] == (
+        AWKWARD.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace('"', "&quot;")
+    )
+    assert markdown_text("a\n# b") == "a # b"
+    rows = list(csv.DictReader(io.StringIO(exported(cli, "csv", AWKWARD, "b"))))
+    assert rows[0]["run"] == rows[1]["baseline"] == f"'{AWKWARD}"
+    assert r"={[}a{]}{*}\_50\% \& \textless{}b\textgreater{}\textbar{}" in exported(cli, "latex", AWKWARD)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="It needs pdflatex, with booktabs.")
+def test_the_latex_compiles(make_run, cli):
+    make_run(AWKWARD, 5), make_run("[b", 8), make_run("*val", 8, "--split", "val")
+    exported(cli, "latex", AWKWARD, "[b", "*val", "--published", "--out", "table.tex")
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{table}\end{document}"
+    )
+    done = subprocess.run(["pdflatex", "-halt-on-error", "-draftmode", "paper"], capture_output=True, timeout=120)
+    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout[-2000:]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["latex"], "No runs"),
+        (["csv", "a", "--metrics", "cider"], "Unknown metric for these runs: 'cider'"),
+        (["csv", "a", "--out", "a"], "is a folder"),
+        (["csv", "a", "--out", "a/result.json"], "would overwrite"),
+        (["chexpert", "a", "--out", "system0.json"], "would overwrite"),
+        (["rexrank", "a", "--out", "refs.json"], "would overwrite"),
+        (["rexrank", "a", "--out", "refs.json/x"], "cannot write it"),
+    ],
+)
+def test_refusals(make_run, cli, arguments, message):
+    make_run("a", 5)
+    outcome = cli("export", *arguments)
+    assert outcome.status == 2 and message in outcome.stderr
+
+
+def test_the_published_figures_equal_their_sources(shared_data):
+    datasets = {"iu_xray": "iu-xray", "mimiccxr": "mimic-cxr", "chexpertplus": "chexpert-plus"}
+    datasets |= {"gradienthealth": "rexgradient"}
+    board = {"BLEU": "rexrank_bleu_2", "BertScore": "bertscore", "SembScore": "sembscore", "GREEN": "green"}
+    board |= {"RadGraph": "radgraph_combined", "1/RadCliQ-v1": "inv_radcliq_v1", "RaTEScore": "ratescore"}
+    board |= {"1/FineRadScore": "inv_fineradscore"}
+    expected = []
+    for source in SOURCES.keys() - {"rexrank-findings", "rexrank-reports"}:
+        (file,) = (shared_data / "published").glob(source.replace("-", "_table") + "_*.csv")
+        table = pd.read_csv(file)
+        scores = table.drop(columns=["rerun_on_findings", "time_min", "tuned_params_m", "is_vlm"], errors="ignore")
+        scores = scores.select_dtypes("number")
+        expected += [(source, row.dataset.replace("_", "-"), row.method, scores.loc[n]) for n, row in table.iterrows()]
+    for source, prefix in (("rexrank-findings", "findings_result"), ("rexrank-reports", "result")):
+        for spelled, dataset in datasets.items():
+            table = pd.read_csv(shared_data / "published/rexrank" / f"{prefix}_{spelled}.csv").rename(columns=board)
+            names = table["Model Name"].str.replace("_", "-")
+            expected += [(source, dataset, names[n], row[list(board.values())]) for n, row in table.iterrows()]
+    ours = published_results()
+    assert len(ours) == len(expected) == len({(each.source, each.dataset, each.system) for each in ours})
+    for source, dataset, name, scores in expected:
+        assert any(
+            (each.source, each.dataset) == (SOURCES[source], dataset)
+            and name in each.system
+            and {key: float(value) for key, value in each.scores.items()} == scores.dropna().to_dict()
+            for each in ours
+        ), (source, dataset, name)
+
+
+@pytest.fixture
+def rexrank_run(cli):
+    """One study has no findings, as a bare NaN."""
+    studies = {
+        f"p{n}": {
+            "image_path": [f"/{n}.png"],
+            "section_findings": findings,
+            "section_impression": "Normal.",
+            "report": f"Findings: {findings} Impression: Normal.",
+            "Own Field": n,
+        }
+        for n, findings in enumerate(['A "large"\neffusion, left.', math.nan, "No edema.", "No  edema."])
+    }
+    Path("set.json").write_text(json.dumps(studies))
+    Path("preds.json").write_text(json.dumps({"p0": "Findings: =Effusion.", "p2": "...", "p3": "No edema."}))
+    options = ["--bench", "rexrank", "--data", "set.json", "--metrics", "rouge_l", "--out", "run", "--no-track"]
+    assert cli("score", "preds.json", *options).status == 0
+    return studies
+
+
+def test_a_submission_is_the_dataset_file_with_a_prediction_in_every_study(rexrank_run, cli):
+    outcome = cli("export", "rexrank", "run", "--out", "out.json")
+    assert "1 of them have an empty model_prediction" in outcome.stderr
+    submission = json.loads(Path("out.json").read_text())
+    assert [study.pop("model_prediction") for study in submission.values()] == [
+        *("Findings: =Effusion.", "", "...", "No edema.")
+    ]
+    assert json.dumps(submission) == json.dumps(rexrank_run)
+    assert Path("out.json").stat().st_mode & 0o077 == 0
+    Path("other.json").write_text(json.dumps({"p0": rexrank_run["p0"]}))
+    assert "lacks 2 of the run's 3" in cli("export", "rexrank", "run", "--data", "other.json", "--out", "x").stderr
+    shutil.copy("set.json", "copy.json")
+    assert "would overwrite" in cli("export", "rexrank", "run", "--data", "copy.json", "--out", "copy.json").stderr
+
+
+def test_a_run_on_another_layout_becomes_a_submission_that_scores_the_same(dataset, cli):
+    options = ["--metrics", "rouge_l", "--no-track", "--json", "--text-prep", "rexrank"]
+    run = cli("run", "--ckpt", "baseline:random", "--data", dataset, "--out", "run", *options).result
+    exported(cli, "rexrank", "run", "--out", "out.json")
+    study = list(json.loads(Path("out.json").read_text()).values())[1]
+    assert study["key_image_path"] == study["image_path"][1] and study["report"].startswith("Findings: ")
+    assert cli("score", "out.json", "--data", "out.json", *options).result["metrics"] == run["metrics"]
+
+
+def test_moerads_run_gives_back_its_authors_submission(shared_data, cli):
+    theirs = shared_data / "predictions/moerad/MoERad.json"
+    options = ["--data", shared_data / "iu-xray", "--metrics", "rouge_l", "--out", "run", "--no-track"]
+    assert cli("score", theirs, "--bench", "rexrank", *options).status == 0
+    exported(cli, "rexrank", "run", "--out", "out.json")
+    studies = json.loads((shared_data / "iu-xray/ReXRank_IUXray_test.json").read_text())
+    predictions = json.loads(theirs.read_text())
+    assert json.loads(Path("out.json").read_text()) == {
+        key: {**study, "model_prediction": predictions[key]["model_prediction"]} for key, study in studies.items()
+    }
+
+
+def label_and_rescore(cli, toolkit):
+    """Reads the exported file as the toolkit does, calls everything an edema, and runs the printed command."""
+    outcome = cli("export", toolkit, "run", "--out", "reports.csv")
+    table = pd.read_csv("reports.csv", header=None, names=["Reports"])
+    table.assign(**{**dict.fromkeys(FINDINGS), "Edema": 1.0}).to_csv("LABELLED.csv", index=False)
+    command = shlex.split(outcome.stderr.splitlines()[-1])
+    result = cli(*command[1:], "--metrics", f"{toolkit}_precision/edema", "--no-track", "--json").result
+    assert result["signature"] == str(radtrack.load("run").signature)
+    assert result["metrics"][f"{toolkit}_precision/edema"]["value"] == 1
+    return list(table["Reports"])
+
+
+def test_the_toolkit_gets_the_prepared_texts_under_rexrank(rexrank_run, cli):
+    assert label_and_rescore(cli, "chexpert") == ["=Effusion.", "No edema.", 'A "large" effusion, left.']
+    assert Path("reports.csv").read_text().startswith('"=Effusion."\n"No edema."\n')
+
+
+def test_the_toolkit_gets_the_texts_as_written_otherwise(make_run, cli):
+    make_run("run", 2, "--limit", 3)
+    assert label_and_rescore(cli, "negbio") == ["The lungs", *list(REFERENCES.values())[:3]]
+
+
+def test_the_toolkit_gets_whole_references_when_the_run_cut_them(dataset, cli):
+    options = ["--text-prep", "rexrank-official", "--reference-cut", "r2gen", "--metrics", "rouge_l", "--no-track"]
+    assert cli("run", "--ckpt", "baseline:constant", "--data", dataset, "--out", "run", *options).status == 0
+    assert radtrack.load("run").diagnostics["references_cut"]
+    assert all(text.startswith("Findings: ") and "<unk>" not in text for text in label_and_rescore(cli, "chexpert"))
