@@ -105,7 +105,7 @@ def test_the_truth_is_resized_with_antialiasing_and_cropped(shape, resized, corn
     np.testing.assert_allclose(truth_view(heatmap), expected / expected.max(), atol=1e-4)
 
 
-@pytest.mark.filterwarnings("error:::radtrack")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("shape", [(300, 400), (512, 512), (64, 64)])
 @pytest.mark.parametrize("depth", [in_8_bits, np.asarray])
 def test_the_truth_itself_is_a_perfect_prediction(shape, depth):
@@ -116,7 +116,7 @@ def test_the_truth_itself_is_a_perfect_prediction(shape, depth):
     assert warnings["identical_heatmaps"].startswith("2 of 2 predicted heatmaps equal the experts' (s0, s1)")
 
 
-@pytest.mark.filterwarnings("error:::radtrack")
+@pytest.mark.filterwarnings("error")
 def test_one_identical_map_leaves_the_other_scores_their_intervals():
     predictions = [blob(50, 60, row=0.4 + 0.02 * number) for number in range(12)]
     estimates, _ = score([predictions[0]] * 12, predictions)
@@ -140,7 +140,7 @@ def test_a_prediction_that_is_not_square_covers_the_whole_image(shape, warned):
     assert ("heatmap_aspect" in warnings) == warned
 
 
-@pytest.mark.filterwarnings("error:::radtrack")
+@pytest.mark.filterwarnings("error")
 def test_maps_without_any_gaze():
     some, none = blob(224, 224), np.zeros((224, 224), dtype=np.float32)
     estimates, warnings = score([some], [none])

@@ -105,7 +105,7 @@ def _fixations(rows: Sequence[Row]) -> Fixations:
     place, first = rows[0]
     weights = column("duration") if "duration" in first else np.ones(len(rows))
     if weights.min() < 0:
-        raise InputError(f"{rows[weights.argmin()][0]}: the duration is negative. Correct it, or drop the row.")
+        raise InputError(f"{rows[int(weights.argmin())][0]}: the duration is negative. Correct it, or drop the row.")
     size = None
     if "width" in first:
         (width, height), *others = set(zip(column("width"), column("height"), strict=True))

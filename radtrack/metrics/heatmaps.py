@@ -49,11 +49,10 @@ def map_statistics(truth: Map, prediction: Map) -> Array:
     expected, predicted = _foreground(truth), prediction > 0.5
     hits = np.count_nonzero(expected & predicted)
     false_alarms, misses = np.count_nonzero(predicted) - hits, np.count_nonzero(expected) - hits
-    first, second = truth.astype(float), prediction.astype(float)
-    error = np.abs(first - second)
-    l2 = np.mean(error**2)
+    error = np.abs(truth - prediction)
+    l1, l2 = error.mean(dtype=float), np.mean(error**2, dtype=float)
     confusion = [hits, false_alarms, misses, truth.size - hits - false_alarms - misses]
-    return np.array([*confusion, _ssim(first, second), -10 * np.log10(l2 or 1), l2 == 0, error.mean(), l2, 1])
+    return np.array([*confusion, _ssim(truth, prediction), -10 * np.log10(l2 or 1), l2 == 0, l1, l2, 1])
 
 
 def measure_heatmaps(pairs: Pairs) -> Measurement:
@@ -143,7 +142,7 @@ def _foreground(truth: Map) -> NDArray[np.bool_]:
     return np.asarray(levels > distinct[len(distinct) // 5])
 
 
-def _ssim(first: Array, second: Array) -> float:
+def _ssim(first: Map, second: Map) -> float:
     """Wang et al. (2004) with scikit-image's defaults: a uniform window, sample variances and no border."""
     inner = slice(_WINDOW // 2, -(_WINDOW // 2))
     mean_1, mean_2, squares, products = (
@@ -154,7 +153,7 @@ def _ssim(first: Array, second: Array) -> float:
     unbiased = _WINDOW**2 / (_WINDOW**2 - 1)
     luminance = (2 * mean_product + 0.01**2) / (squared_means + 0.01**2)
     structure = (2 * unbiased * (products - mean_product) + 0.03**2) / (unbiased * (squares - squared_means) + 0.03**2)
-    return float(np.mean(luminance * structure))
+    return float(np.mean(luminance * structure, dtype=float))
 
 
 def _iou(totals: Array, agreed: int) -> Array:

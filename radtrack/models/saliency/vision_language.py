@@ -1,6 +1,7 @@
 """Gradient maps for chat models and captioners. Unlike attention, they need no knowledge of where a token lies."""
 
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,9 @@ _PER_TOKEN = ("attention_mask", "cross_attention_mask", "token_type_ids", "mm_to
 
 
 def method_for(generator: VisionLanguageGenerator) -> Method | None:
-    if not generator.processor.chat_template and generator.model.config.model_type not in _CAPTIONERS:
+    config = generator.model.config
+    continues_prompt = generator.processor.chat_template and not config.is_encoder_decoder
+    if not continues_prompt and config.model_type not in _CAPTIONERS:
         return None
     if not isinstance(_pixels(generator, [Image.new("RGB", (96, 64))]), Tensor):
         return None
@@ -58,10 +61,12 @@ def _gradient(generator: VisionLanguageGenerator, case: Case, pixels: Tensor, to
         if name in _PER_TOKEN:  # the report's tokens are of the same kind as the prompt's last
             inputs[name] = torch.cat([values, *[values[:, -1:]] * (len(tokens) - 1)], dim=1)
     inputs["input_ids"] = torch.cat([prompt, prompt.new_tensor([tokens[:-1]])], dim=1)
+    if "logits_to_keep" in signature(model.forward).parameters:
+        inputs["logits_to_keep"] = len(tokens)
 
     def logits(traced: Tensor) -> Tensor:
         given = {**inputs, "pixel_values": traced.to(model.device, model.dtype)}
-        result: Tensor = model(**given, use_cache=False, logits_to_keep=len(tokens)).logits
+        result: Tensor = model(**given, use_cache=False).logits
         return result
 
     return gradient(model, logits, pixels, tokens)
