@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from radtrack.data.fields import CONTEXT, PATIENT, Record, as_scalar, is_missing
+from radtrack.data.fields import CONTEXT, PATIENT, Record, as_scalar, column_name, is_missing
 from radtrack.errors import InputError, examples, without_text
 from radtrack.paths import user_path
 
@@ -80,6 +80,8 @@ def text_columns(records: Records, side: Side, section: str | None, source: str)
 
 def id_column(records: Records, source: str) -> str | None:
     present = column_names(records)
+    if "caption" in present and "image_id" in present:
+        return "image_id"  # in COCO's files, `id` numbers the captions
     if named := first_of(IDS, present):
         return named
     # Pairing by position would be silently wrong if the rows were sorted by an id that we overlook.
@@ -93,6 +95,10 @@ def id_column(records: Records, source: str) -> str | None:
                 "to pair by position, --columns id=none."
             )
     return None
+
+
+def names_reports(name: object) -> bool:
+    return column_name(str(name)) in (*_PREDICTIONS, *_REFERENCES, *_EITHER_SIDE)
 
 
 def holds_both_sides(records: Records) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -13,7 +13,7 @@ from radtrack.data.layouts.huggingface import is_hub_name
 from radtrack.data.listing import Listing, make_split
 from radtrack.data.mapping import ColumnMap
 from radtrack.data.sources import ANNOTATION, MANIFEST, REXRANK, Source, sources_at
-from radtrack.data.split import ALL, CUSTOM, Split, dataset_name, known_dataset
+from radtrack.data.split import ALL, CUSTOM, Split, dataset_name, known_dataset, known_split
 from radtrack.data.split_file import with_split_file
 from radtrack.errors import InputError, examples, without_text
 from radtrack.options.data import DataOptions
@@ -137,13 +137,24 @@ def _split_name(listing: Listing, options: DataOptions) -> str:
 def split_in(listing: Listing, options: DataOptions) -> Split:
     name = _split_name(listing, options)
     split = make_split(listing, listing.splits[name].read(), listing.dataset, name, options.section)
-    if name != ALL:
-        return _with_training(split, listing, options)
-    message = (
-        f"{listing.source} has no splits, so all its {len(split.ids)} studies were taken, as the split '{ALL}'. "
-        "The scores do not compare with papers. Choose studies with --split-file."
-    )
-    return replace(split, notices=(Notice("no_split", message),))
+    split = replace(split, notices=tuple(_split_notices(listing, options)))
+    return split if name == ALL else _with_training(split, listing, options)
+
+
+def _split_notices(listing: Listing, options: DataOptions) -> Iterator[Notice]:
+    others = {name: rows.size for name, rows in listing.splits.items() if not known_split(name)}
+    if ALL in others:
+        yield Notice(
+            "no_split",
+            f"{listing.source} has no splits, so all its {others[ALL]} studies were taken, as the split '{ALL}'. "
+            "The scores do not compare with papers. Choose studies with --split-file.",
+        )
+    elif others:  # they may be meant, or mistyped
+        yield Notice(
+            "other_splits",
+            f"{options.split_file or listing.source}: {sum(others.values())} entries are in neither train, val nor "
+            f"test ({examples(without_text(others))}), and were left out.",
+        )
 
 
 def _datasets_at(location: Path, mapping: ColumnMap) -> list[Found]:
@@ -193,11 +204,13 @@ def _with_training(split: Split, listing: Listing, options: DataOptions) -> Spli
 
 
 def _training_beside(listing: Listing, options: DataOptions) -> Listing | None:
-    """ReXrank publishes no training split, and a manifest may have a file for each split."""
-    for source in sources_at(listing.folder, ColumnMap(options.columns, for_predictions=False)):
-        sibling = source.split == "train" and source.path.suffix == listing.source.suffix
-        if source.path != listing.source and (sibling or (source.layout == ANNOTATION and listing.report_is)):
-            with suppress(InputError):  # a file that was not asked for must not stop the run
-                if source.listing.dataset in (listing.dataset, CUSTOM):
-                    return source.listing
+    if listing.training_beside is None:
+        return None
+    with suppress(InputError):  # a file that was not asked for must not stop the run
+        for source in sources_at(listing.folder, ColumnMap(options.columns, for_predictions=False)):
+            if (
+                source.path.match(listing.training_beside)
+                and prepared(source.listing, options).dataset == listing.dataset
+            ):
+                return source.listing
     return None

@@ -16,7 +16,9 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 10  # rows
 _HEADER_CHARACTERS = 2**20
 _HEADING = re.compile(
-    r"0|(\w+[ _])?(text|report|prediction|reference|output|truth|answer|result|label|caption|finding)s?", re.IGNORECASE
+    r"0|(\w+[ _])?(text|report|prediction|reference|output|truth|answer|result|label|caption|finding|id)s?"
+    r"|sep=.?|```\w*",
+    re.IGNORECASE,
 )
 Row = tuple[int, list[str]]  # line number, cells
 Records = list[tuple[int, dict[str, str]]]

@@ -47,7 +47,8 @@ def as_scalar(value: object) -> str | None:
     """A single value as text; 61.0 is how pandas holds 61 in a column with gaps."""
     if is_blank(value) or isinstance(value, list | tuple | dict | bytes | np.ndarray):
         return None
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
+    text = str(value).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 
 
 def as_id(value: object, place: str) -> str:
@@ -75,7 +76,7 @@ def as_text(value: object, place: str) -> str | None:
 
 def patient_of(record: Record, place: str) -> str | None:
     known = (record[name] for name in PATIENT if name in record and not is_blank(record[name]))
-    return next((as_id(value, place) for value in known), None)
+    return next((as_scalar(as_id(value, place)) for value in known), None)
 
 
 def study_of(record: Record) -> str | None:

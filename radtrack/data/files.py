@@ -6,7 +6,7 @@ import io
 import json
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from radtrack.data import limits
 from radtrack.errors import InputError, examples, repeated
@@ -96,3 +96,29 @@ def _too_deep(path: Path) -> InputError:
 
 def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
+
+
+class JsonLines(NamedTuple):
+    by_line: dict[int, Any]
+
+
+def read_json_or_lines(path: Path) -> Any:
+    """Either is often saved under the other's extension."""
+    text = read_text(path)
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    first = next(iter(lines.values()), "").strip()
+    if file_kind(path) == ".json":
+        by_line = not lines or (len(lines) > 1 and first.startswith("{") and _is_json(first))
+    else:
+        by_line = not first.startswith("[") or (len(lines) > 1 and _is_json(first))
+    if by_line:
+        return JsonLines({number: parse_json(line, path, number) for number, line in lines.items()})
+    return parse_json(text, path)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -13,9 +13,9 @@ from radtrack.data.files import file_kind
 from radtrack.data.layouts.rexrank import is_rexrank, read_rexrank
 from radtrack.data.mapping import ColumnMap
 from radtrack.data.reports import Reports, reports_in
-from radtrack.data.split import Split, split_from_references
+from radtrack.data.split import Split, known_split, split_from_references
 from radtrack.data.tables import KINDS, Table, read_table
-from radtrack.errors import InputError, examples, repeated
+from radtrack.errors import InputError, examples
 from radtrack.options.data import DataOptions
 
 logger = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def read_predictions(predictions: Sequence[Path], options: DataOptions, section:
 
 def _read_shards(names: Sequence[Path], mapping: ColumnMap) -> dict[Path, Table]:
     files = [file for name in names for file in _files_named(name)]
-    if repeated(str(file.resolve()).replace(" ", "_") for file in files):
+    if len({file.resolve() for file in files}) < len(files):
         raise InputError(f"A file was named twice among {examples([str(name) for name in names])}. Name each once.")
     side = PREDICTION if mapping.for_predictions else REFERENCE
     return {file: read_table(file, [*side.names, *mapping.headings]) for file in files}
@@ -84,6 +84,14 @@ def _listed_split(shards: dict[Path, Table], options: DataOptions) -> Split:
         return split_in(prepared(listing, options), options)
     if options.split_file:
         raise InputError("--split-file divides a dataset. Pass the file of references as --data.")
+    for table in tables:
+        records = table.items if table.has_columns else []
+        named = {known_split(record.get("split")) for record in records}
+        if others := sorted(filter(None, named - {options.split})):
+            raise InputError(
+                f"{table.source}: its split column says {' and '.join(others)}, but --split is {options.split}. "
+                "Change --split, or keep only that split's rows; a whole dataset goes under --data."
+            )
     references = _reports(shards, ColumnMap(options.columns, for_predictions=False), options.section)
     return split_from_references(references, options.dataset, options.split, options.section)
 

@@ -51,6 +51,7 @@ class Listing:
     with_texts: Callable[[Sequence[Row]], Sequence[Row]] = list  # for a layout whose reports are costly to read
     unpack: Callable[[Sequence[Study]], None] | None = None
     embedded: Container[Path] = ()  # the images that are no files until `unpack` writes them
+    training_beside: str | None = None  # the pattern of a file in `folder` that may hold the training split
     report_is: tuple[str | None, ...] = ()  # the values of --section for which `report` wins over other columns
     findings_only: bool = False  # reports without labels are known to be Findings
     blank_is_missing: bool = True
@@ -125,8 +126,8 @@ def study_in(row: Row, reference: str, folder: Path) -> Study:
 def patient_in(row: Row) -> str | None:
     if named := fields.patient_of(row.values, row.place):
         return named
-    name = next(iter(_image_paths(row)), row.id)
-    match = _MIMIC_PATIENT.search(name) or _CHEXPERT_PATIENT.search(name)
+    names = " ".join([*_image_paths(row)[:1], row.id])
+    match = _MIMIC_PATIENT.search(names) or _CHEXPERT_PATIENT.search(names)
     return match[1] if match else fields.study_of(row.values)
 
 

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from radtrack.data.columns import REFERENCE
-from radtrack.data.files import file_kind, read_json
+from radtrack.data.files import file_kind, read_json_or_lines
 from radtrack.data.layouts import annotation, chexpert_plus, huggingface, iu_xray, manifest, mimic, rexrank
 from radtrack.data.listing import Listing
 from radtrack.data.mapping import ColumnMap
 from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, IU_XRAY, MIMIC_CXR, dataset_named_in, known_split, split_named_in
-from radtrack.data.tables import KINDS, as_table, read_table
+from radtrack.data.tables import KINDS, json_table, read_table
 from radtrack.errors import InputError
 
 ANNOTATION, REXRANK, PUBLISHER, MANIFEST = "annotation", "rexrank", "publisher", "manifest"
@@ -27,10 +27,10 @@ def read_file(path: Path, mapping: ColumnMap) -> Listing:
     if any(fnmatch(path.name, index) for index in mimic.INDEXES):
         return mimic.read_mimic(path)
     if file_kind(path) == ".json":
-        content = read_json(path)
+        content = read_json_or_lines(path)
         if annotation.lists_by_split(content):
             return annotation.read_annotation(path, content, mapping)
-        table = as_table(content, str(path))
+        table = json_table(path, content)
     else:
         table = read_table(path, [*REFERENCE.names, *mapping.headings])
     if rexrank.is_rexrank(table):

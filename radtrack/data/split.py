@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from unicodedata import normalize
 
 from radtrack.data.reports import Reports
 from radtrack.errors import InputError, examples, repeated
@@ -53,7 +54,7 @@ class Split:
 
 
 def known_split(name: object) -> str | None:
-    return _SPLIT_NAMES.get(str(name).strip().lower())
+    return _SPLIT_NAMES.get("".join(filter(str.isalnum, normalize("NFKC", str(name)).lower())))
 
 
 def known_dataset(name: str) -> str | None:

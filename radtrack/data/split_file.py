@@ -8,12 +8,12 @@ from pathlib import Path
 
 from radtrack.data import fields
 from radtrack.data.columns import IDS, column_names, first_of
-from radtrack.data.files import file_kind, read_json
+from radtrack.data.files import file_kind, read_json_or_lines
 from radtrack.data.join import as_spelled_in
 from radtrack.data.layouts.annotation import lists_by_split
 from radtrack.data.listing import Listing, Row, Rows, aliases_of, patient_in
 from radtrack.data.split import known_split, split_named_in
-from radtrack.data.tables import Table, as_table, read_table
+from radtrack.data.tables import Table, as_table, json_table, read_table
 from radtrack.errors import InputError, examples, without_text
 
 _KEYS = (*IDS, "path_to_image", *fields.PATIENT)
@@ -49,11 +49,11 @@ def with_split_file(listing: Listing, path: Path, wanted: str) -> Listing:
 
 def _read(path: Path, unnamed: str) -> tuple[str, list[tuple[str, str]]]:
     """The column that the file goes by, and each of its values with its split."""
-    content = read_json(path) if file_kind(path) == ".json" else None
+    content = read_json_or_lines(path) if file_kind(path) == ".json" else None
     if lists := lists_by_split(content):
         tables = {name: as_table(items, f"{path}, {name}") for name, items in lists.items()}
     else:
-        tables = {unnamed: read_table(path, _KEYS) if content is None else as_table(content, str(path))}
+        tables = {unnamed: read_table(path, _KEYS) if content is None else json_table(path, content)}
     parts = [_entries(table, name) for name, table in tables.items()]
     return parts[0][0], [entry for _, entries in parts for entry in entries]
 
@@ -74,6 +74,6 @@ def _entries(table: Table, unnamed: str) -> tuple[str, list[tuple[str, str]]]:
     entries = []
     for record, place in zip(records, table.places, strict=True):
         name = fields.as_scalar(record.get(split)) if split else unnamed
-        if name and record.get(key) != "":
-            entries.append((fields.as_id(record.get(key), place), known_split(name) or name))
+        if record.get(key) != "":
+            entries.append((fields.as_id(record.get(key), place), known_split(name) or name or "(empty)"))
     return key, entries

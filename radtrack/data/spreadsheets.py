@@ -40,7 +40,15 @@ def _sheets(path: Path) -> dict[str, list[Row]]:
 
 def _rows(sheet: Any, path: Path) -> list[Row]:
     sheet.reset_dimensions()  # some writers state a wrong size, and rows beyond it would be lost
-    rows = [(line, [_text(cell, path) for cell in cells]) for line, cells in enumerate(sheet.iter_rows(), 1)]
+    rows: list[Row] = []
+    width = 0
+    for line, cells in enumerate(sheet.iter_rows(), 1):
+        width = max(width, len(cells))
+        if line * width > limits.SHEET_CELLS:
+            raise InputError(
+                f"{path}: a sheet spans more than {limits.SHEET_CELLS:,} cells, the limit. Save it as CSV."
+            )
+        rows.append((line, [_text(cell, path) for cell in cells]))
     while rows and not any(rows[-1][1]):
         rows.pop()
     used = {index for _, cells in rows for index, text in enumerate(cells) if text}

@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from radtrack.data import fields, limits
-from radtrack.data.columns import are_row_numbers
+from radtrack.data.columns import are_row_numbers, names_reports
 from radtrack.data.delimited import read_delimited, read_lines
-from radtrack.data.files import file_kind, parse_json, read_json, read_text
+from radtrack.data.files import JsonLines, file_kind, read_json_or_lines
 from radtrack.data.spreadsheets import read_spreadsheet
 from radtrack.errors import InputError, examples, first_line
 
-KINDS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet", ".txt")
+JSON_KINDS = (".json", ".jsonl", ".ndjson")
+KINDS = (".csv", ".tsv", ".xlsx", *JSON_KINDS, ".parquet", ".txt")
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,21 @@ def read_table(path: Path, wanted: Collection[str]) -> Table:
     if kind in (".csv", ".tsv", ".xlsx"):
         rows = read_spreadsheet(path, wanted) if kind == ".xlsx" else read_delimited(path, wanted)
         return Table(source, [row for _, row in rows], [f"{path}, line {line}" for line, _ in rows], cells=True)
-    if kind in (".jsonl", ".ndjson"):
-        lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
-        items = [_plain(parse_json(line, path, number)) for number, line in lines]
-        return Table(source, items, [f"{path}, line {number}" for number, _ in lines])
-    readers = {".json": read_json, ".parquet": _read_parquet, ".txt": read_lines}
+    if kind in JSON_KINDS:
+        return json_table(path, read_json_or_lines(path))
+    readers = {".parquet": _read_parquet, ".txt": read_lines}
     if kind not in readers:
         raise InputError(
             f"{path}: cannot read this kind of file. Use .csv, .tsv, .xlsx, .json, .jsonl, .parquet or .txt."
         )
     return as_table(readers[kind](path), source)
+
+
+def json_table(path: Path, content: object) -> Table:
+    if isinstance(content, JsonLines):
+        items = [_plain(item) for item in content.by_line.values()]
+        return Table(str(path), items, [f"{path}, line {number}" for number in content.by_line])
+    return as_table(content, str(path))
 
 
 def read_columns(path: Path, needed: Sequence[str]) -> list[dict[str, str]]:
@@ -97,6 +103,8 @@ def _keyed_table(pairs: list[tuple[Any, Any]], source: str) -> Table:
 
 
 def _plain(item: object) -> object:
+    if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Mapping):
+        item = item[0]  # pycocoevalcap's {id: [{"caption": ...}]}
     return fields.with_plain_names(item) if isinstance(item, Mapping) else item
 
 
@@ -104,8 +112,24 @@ def _unwrapped(content: Mapping[Any, Any], source: str) -> object:
     """The list in {"model": ..., "results": [{...}, ...]}."""
     if {"train", "test"} <= content.keys():
         raise InputError(f"{source}: this is a dataset with splits, not a list of reports. Pass it as --data.")
-    tables = [value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    columns = [value for value in content.values() if isinstance(value, list | dict)]
+    if any(map(names_reports, content)) and (records := _by_row(content, columns)):
+        return records
+    tables = [value for value in columns if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(tables) > 1 and "annotations" in content:  # COCO's references
+        return content["annotations"]
     return tables[0] if len(tables) == 1 else content
+
+
+def _by_row(content: Mapping[Any, Any], columns: Sequence[Any]) -> object:
+    """A table saved by columns: {"id": [...], "prediction": [...]}, or as pandas' to_json writes it."""
+    if len(columns) < len(content) or any(isinstance(value, dict) for column in columns for value in column):
+        return None
+    if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return [dict(zip(content, row, strict=True)) for row in zip(*columns, strict=True)]
+    if all(isinstance(column, dict) for column in columns) and len(set(map(frozenset, columns))) == 1:
+        return [{"index": key, **{name: column[key] for name, column in content.items()}} for key in columns[0]]
+    return None
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

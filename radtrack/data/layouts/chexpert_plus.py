@@ -11,11 +11,12 @@ from radtrack.data.tables import Table
 from radtrack.errors import InputError
 
 _STUDY = re.compile(r"(patient\d+)[/\\](study\d+)")
+_SECTIONS = ("section_findings", "section_impression")
 _BY_IMAGE = ("path_to_image", "path_to_dcm", "frontal_lateral")
 
 
 def is_chexpert_plus(table: Table) -> bool:
-    return table.has_columns and {"path_to_image", "section_findings", "section_impression"} <= table.items[0].keys()
+    return table.has_columns and "path_to_image" in table.items[0] and any(name in table.items[0] for name in _SECTIONS)
 
 
 def read_chexpert_plus(path: Path, table: Table) -> Listing:

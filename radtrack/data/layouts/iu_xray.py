@@ -30,7 +30,7 @@ def read_open_i(path: Path) -> Listing:
 
 
 def is_kaggle(table: Table) -> bool:
-    return table.has_columns and {"uid", "mesh", "problems", "findings", "impression"} <= table.items[0].keys()
+    return table.has_columns and {"uid", "problems", "findings", "impression"} <= table.items[0].keys()
 
 
 def read_kaggle(path: Path, table: Table) -> Listing:
@@ -41,6 +41,8 @@ def read_kaggle(path: Path, table: Table) -> Listing:
     rows = []
     for record, place in zip(table.items, table.places, strict=True):
         uid = fields.number_in(fields.as_id(record["uid"], place))
+        if not (uid.isascii() and uid.isdigit()):
+            raise InputError(f"{place}: the uid is not a whole number. Use Kaggle's own file.")
         own = images.get(uid, [])
         values = {name: record.get(name) for name in (*_TEXTS, "mesh", "problems")}
         values["views"] = [image["projection"] for image in own]

@@ -29,7 +29,15 @@ def read_manifest(path: Path, table: Table, mapping: ColumnMap) -> Listing:
     own_name = known_split(path.name.partition(".")[0]) or ALL
     studies = one_per_study(zip(split_names(rows, own_name), rows, strict=True))
     dataset = detect_dataset(rows[0].values, path.parent)
-    return Listing(path, path.parent, dataset, by_split(studies), blank_is_missing=table.cells, has_ids=has_ids)
+    return Listing(
+        path,
+        path.parent,
+        dataset,
+        by_split(studies),
+        training_beside=None if own_name == ALL else f"train{''.join(path.suffixes)}",
+        blank_is_missing=table.cells,
+        has_ids=has_ids,
+    )
 
 
 def rows_in(

@@ -9,7 +9,7 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from radtrack.data import limits
-from radtrack.data.fields import Record
+from radtrack.data.fields import Record, as_scalar
 from radtrack.data.files import decode, read_text
 from radtrack.data.layouts.mimic_sections import mimic_sections
 from radtrack.data.listing import Listing, Row, Rows
@@ -39,7 +39,7 @@ def _index(index: Path) -> Sequence[Record]:
     if index.suffix != ".zip":
         records = read_columns(index, [*_KEYS, "dicom_id"])
         return [
-            {name: record[name].strip() for name in (*_KEYS, "dicom_id", "split") if name in record}
+            {name: as_scalar(record[name]) or "" for name in (*_KEYS, "dicom_id", "split") if name in record}
             for record in records
         ]
     with _zip(index) as archive:

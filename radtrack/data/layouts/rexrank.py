@@ -31,7 +31,14 @@ def read_rexrank(path: Path, table: Table) -> Listing:
     ]
     detected = detect_dataset(table.items[0], path.parent)
     dataset = (dataset_named_in(path) or CUSTOM) if detected == CUSTOM else detected
-    return Listing(path, path.parent, dataset, by_split(rows), report_is=("findings+impression",))
+    return Listing(
+        path,
+        path.parent,
+        dataset,
+        by_split(rows),
+        training_beside="*annotation*.json",
+        report_is=("findings+impression",),
+    )
 
 
 def _values(record: Record, place: str) -> Record:

@@ -1,0 +1,158 @@
+"""One picture gives the same pixels in every format."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate
+from pydicom.pixels import apply_voi_lut
+
+from radtrack import InputError
+from radtrack.data import limits
+from radtrack.data.images import load_image, locate_images
+from radtrack.records import Study
+
+GRADIENT = np.tile(np.arange(256), (64, 1))
+TWELVE = (GRADIENT * 4095 / 255).round().astype(np.uint16)
+
+
+def dicom(pixels, bits=12, photometric="MONOCHROME2", **header):
+    image = Dataset()
+    image.file_meta = FileMetaDataset()
+    image.SOPClassUID, image.SOPInstanceUID, image.PatientName = uid.ComputedRadiographyImageStorage, "1.2.3", "Secret"
+    image.set_pixel_data(pixels, photometric, bits)
+    image.update(header)
+    return image
+
+
+def lut(values, first):
+    item = Dataset()
+    item.add_new("LUTDescriptor", "US", [len(values), first, 16])
+    item.add_new("LUTData", "OW", values.astype("<u2").tobytes())
+    return [item]
+
+
+def recoded(image, syntax):
+    if syntax.is_compressed:
+        image.compress(syntax)
+    image.file_meta.TransferSyntaxUID = syntax
+    return image
+
+
+def loaded(image, name="scan"):
+    image.save_as(name, enforce_file_format=True)
+    return np.asarray(load_image(Path(name))).astype(int)
+
+
+FORMS = {
+    "8 bits": lambda: dicom(GRADIENT.astype(np.uint8), 8),
+    "12 bits": lambda: dicom(TWELVE),
+    "12 bits in 16": lambda: dicom(TWELVE, 16),
+    "16 bits": lambda: dicom((GRADIENT * 257).astype(np.uint16), 16),
+    "MONOCHROME1": lambda: dicom(4095 - TWELVE, 12, "MONOCHROME1", PresentationLUTShape="INVERSE"),
+    "signed": lambda: dicom(TWELVE.astype(np.int16) - 2048),
+    "rescale": lambda: dicom(TWELVE + 1024, 16, RescaleSlope=1, RescaleIntercept=-1024),
+    "rescale, then the first window": lambda: dicom(
+        (GRADIENT * 4 + 200).astype(np.uint16),
+        RescaleSlope=0.25,
+        RescaleIntercept=-50,
+        WindowCenter=[128, 9],
+        WindowWidth=[256, 9],
+    ),
+    "window, then MONOCHROME1": lambda: dicom(
+        (1255 - GRADIENT).astype(np.uint16), 12, "MONOCHROME1", WindowCenter=1128, WindowWidth=256
+    ),
+    "VOI LUT": lambda: dicom((355 - GRADIENT).astype(np.uint16), VOILUTSequence=lut(np.arange(255, -1, -1) * 257, 100)),
+    "RGB": lambda: dicom(np.dstack([GRADIENT] * 3).astype(np.uint8), 8, "RGB"),
+    "JPEG 2000": lambda: recoded(dicom(4095 - TWELVE, 12, "MONOCHROME1"), uid.JPEG2000Lossless),
+    "RLE": lambda: recoded(dicom(TWELVE), uid.RLELossless),
+    "deflated": lambda: recoded(dicom(TWELVE), uid.DeflatedExplicitVRLittleEndian),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_gradient_is_the_same_in_every_kind_of_dicom(form):
+    assert (loaded(FORMS[form]()) == GRADIENT[..., None]).all()
+
+
+def test_a_picture_that_lacks_black_and_white_is_not_stretched():
+    Image.fromarray(TWELVE[:, 50:200]).save("deep.png")
+    expected = GRADIENT[:, 50:200, None]
+    assert (np.asarray(load_image(Path("deep.png"))) == expected).all()
+    assert (loaded(dicom(4095 - TWELVE[:, 50:200], 12, "MONOCHROME1")) == expected).all()
+
+
+def test_a_jpeg_is_the_same_inside_dicom():
+    Image.fromarray(GRADIENT.astype(np.uint8)).save("plain.jpg")
+    image = dicom(GRADIENT.astype(np.uint8), 8, PixelData=encapsulate([Path("plain.jpg").read_bytes()]))
+    image.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    assert (loaded(image) == np.asarray(load_image(Path("plain.jpg")))).all()
+
+
+@pytest.mark.parametrize("function", ["LINEAR", "LINEAR_EXACT", "SIGMOID"])
+def test_windows_equal_pydicoms(function):
+    image = dicom(TWELVE, WindowCenter=1500.5, WindowWidth=900, VOILUTFunction=function)
+    assert (loaded(image)[..., 0] == (apply_voi_lut(TWELVE, image) / 4095 * 255).round()).all()
+
+
+def test_a_real_monochrome1_radiograph_has_dark_lungs(shared_data):
+    file = shared_data / "dicom/RG1_J2KI.dcm"
+    shown = np.asarray(load_image(file))[..., 0]
+    source = pydicom.dcmread(file)
+    expected = 255 - apply_voi_lut(source.pixel_array, source) / (2**source.BitsStored - 1) * 255
+    assert np.abs(shown - expected).max() <= 0.5 + 1e-6
+    band = shown[len(shown) * 2 // 5]
+    lung, mediastinum = (np.median(band[int(len(band) * at) :][:100]) for at in (0.27, 0.48))
+    assert lung < mediastinum - 30
+
+
+def check(name):
+    return locate_images([Study("a", "", (Path(name),))], Path(), None)[0].image_paths[0].name
+
+
+def test_dicom_is_found_under_another_extension_and_without_a_preamble():
+    image = dicom(TWELVE)
+    del image.file_meta
+    image.save_as("a.dcm", implicit_vr=True)
+    assert check("a.jpg") == "a.dcm"
+    assert (np.asarray(load_image(Path("a.dcm"))) == GRADIENT[..., None]).all()
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ({"Rows": 65}, "not a DICOM image, or a damaged one"),
+        ({"PhotometricInterpretation": "SECRET"}, "not a DICOM image, or a damaged one"),
+        ({"NumberOfFrames": 2}, "several frames"),
+        ({"Rows": 60_000, "Columns": 60_000}, "60,000 by 60,000 pixels; the limit is 80,000,000"),
+    ],
+)
+def test_bad_dicom_is_named_before_a_run_without_its_header(header, message):
+    dicom(TWELVE, **header).save_as("a.dcm", enforce_file_format=True)
+    with pytest.raises(InputError, match=f"a.dcm: .*{message}") as error:
+        check("a.dcm")
+    assert "secret" not in str(error.value).lower()
+
+
+def test_dicom_without_its_extra_names_the_command(monkeypatch):
+    loaded(dicom(TWELVE))
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    with pytest.raises(InputError, match=r"pip install 'radtrack\[dicom\]'"):
+        check("scan")
+
+
+def test_images_that_unpack_to_too_much_are_refused(monkeypatch):
+    Image.new("1", (9000, 9000)).save("wide.png")
+    for read in (check, lambda name: load_image(Path(name))):
+        with pytest.raises(InputError, match="9,000 by 9,000 pixels"):
+            read("wide.png")
+    loaded(FORMS["deflated"]())
+    monkeypatch.setattr(limits, "FILE_BYTES", 10_000)
+    assert Path("scan").stat().st_size < limits.FILE_BYTES
+    with pytest.raises(InputError, match="the limit for one file"):
+        check("scan")
