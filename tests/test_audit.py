@@ -136,7 +136,7 @@ def test_a_subgroup_scores_as_its_studies_alone_do(make_run, audit):
 
 
 def test_each_protocol_scores_as_a_run_with_it_does(make_run, audit):
-    make_run("--reference-cut", "r2gen", "--limit", 30, "--dataset", "iu-xray")
+    make_run("--reference-cut", "r2gen", "--limit", 30, "--dataset", "iu-xray", write=lambda n: REPORTS[n % 3])
     summary = audit()
     rows = [row for row in summary["protocols"] if row["metric"] == "cider"]
     assert (len(rows), rows[0]["reference_cut"], rows[0]["change"]) == (10, "r2gen", 0)
@@ -242,7 +242,8 @@ def test_a_run_by_region_is_audited_within_regions(cli, audit, keep_dataset):
     Path("fg").mkdir()
     Path("fg/full.json").write_text(json.dumps(studies))
     options = ["--bench", "fgcxr", "--unit", "region", "--limit", 4, "--metrics", "rouge_l", "--no-track"]
-    assert cli("run", "--ckpt", "baseline:constant", "--data", "fg", "--out", "run", *options).status == 0
+    outcome = cli("run", "--ckpt", "baseline:constant", "--data", "fg", "--out", "run", *options)
+    assert "Only the first 4 of 6 studies" in outcome.stderr
     if not keep_dataset:
         shutil.rmtree("fg")
     summary = audit()
@@ -304,6 +305,7 @@ def test_a_store_that_fails_costs_a_warning(make_run, cli):
     assert Path("audit/audit.json").exists()
 
 
+@pytest.mark.slow
 def test_the_documented_example(shared_data, cli, audit):
     predictions, data = shared_data / "predictions/moerad/MoERad.json", shared_data / "iu-xray/annotation.json"
     assert cli("score", predictions, "--data", data, "--metrics", METRICS, "--out", "run", "--no-track").status == 0

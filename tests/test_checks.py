@@ -153,3 +153,10 @@ def test_an_inverse_at_or_past_its_pole_is_flagged(numbers, words, monkeypatch):
     estimate = Estimate("name", *numbers, n=50, signature="", reliable=True)
     notices = list(interval_warnings({"inv_rouge_l": estimate, "rouge_l": estimate}))
     assert [(notice.code, words in notice.message) for notice in notices] == ([("inverse_pole", True)] if words else [])
+
+
+def test_another_split_of_the_published_size_is_pointed_out(shared_data):
+    splits = json.loads((shared_data / "iu-xray" / "annotation.json").read_text())
+    for name, differs in (("test", False), ("train", True)):
+        references = {record["id"]: record["report"] for record in splits[name][:590]}
+        assert ("split_differs" in warnings(score(references, references, dataset="iu-xray"))) == differs

@@ -4,12 +4,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from radtrack.data.datasets import load_split
-from radtrack.data.fgcxr import fgcxr_annotation, read_fgcxr
 from radtrack.data.split import CUSTOM, Split
 from radtrack.errors import InputError, examples
 from radtrack.options import ScoringOptions
 from radtrack.records import Result, Study
+from radtrack.scoring.splits import benchmark_split
 
 
 def one_run(name: str, runs: Mapping[str, Result]) -> tuple[str, Result]:
@@ -53,13 +52,7 @@ def split_at(run: Result, place: Path, name: str | None = None) -> Split:
     """The run's own split, checked against the run; or another one by its `name`."""
     options = run_options(run)
     changes = {"data": place, "dataset": None if run.dataset == CUSTOM else run.dataset, "split": name or options.split}
-    options = options.model_copy(update=changes)
-    if run.benchmark == "fgcxr" and (annotation := fgcxr_annotation(options)):
-        split = read_fgcxr(annotation, options, run.signature.unit or "report")
-    elif run.signature.unit == "region":
-        raise InputError(f"{place} is not in FG-CXR's layout, which a run by region needs.")
-    else:
-        split = load_split(options, prefer_rexrank=run.benchmark == "rexrank")
+    split = benchmark_split(options.model_copy(update=changes))
     if name is None:
         _check_studies(run, split)
     return split

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from radtrack.benchmarks import find_benchmark
 from radtrack.data.split import SYNTHETIC
 from radtrack.errors import examples
+from radtrack.hashing import digest
 from radtrack.metrics.catalog import find_metric
 from radtrack.metrics.estimate import RELIABLE_FROM
-from radtrack.records import Estimate, Notice
+from radtrack.records import Estimate, Notice, Study
 from radtrack.scoring.hollow import find_signs, training_if_quick
 from radtrack.scoring.task import Task
 from radtrack.text import has_words, split_sections, without_section_labels
@@ -33,12 +34,10 @@ def data_warnings(task: Task) -> Iterator[Notice]:
     yield from split.notices
     if split.dataset == SYNTHETIC:
         yield Notice("synthetic", "The images and reports are synthetic. These scores say nothing about real data.")
-    published = find_benchmark(task.options.bench).protocol(split.dataset).sizes.get(split.name)
-    if published and published != len(split.ids):
-        message = f"This {split.name} split has {len(split.ids)} studies; the published one has {published}."
-        yield Notice("split_size", f"{message} The scores do not compare with papers.")
+    yield from _split_warnings(task)
     if scored < len(split.studies):
-        yield Notice("limited", f"Only the first {scored} of {len(split.studies)} studies were scored.")
+        first, whole = _count_studies(task.studies), _count_studies(split.studies)
+        yield Notice("limited", f"Only the first {first} of {whole} studies were scored.")
     with_reference = {study.id for study in split.studies}
     if left_out := [study_id for study_id in split.ids if study_id not in with_reference]:
         yield Notice(
@@ -88,6 +87,26 @@ def interval_warnings(estimates: Mapping[str, Estimate]) -> Iterator[Notice]:
             )
         elif math.isinf(estimate.high):
             yield Notice("inverse_pole", f"{key} has no upper bound: the mean that it inverts may be 0. {way_out}")
+
+
+def _split_warnings(task: Task) -> Iterator[Notice]:
+    split = task.split
+    protocol = find_benchmark(task.options.bench).protocol(split.dataset)
+    size = _count_studies(split.studies) + len(split.ids) - len(split.studies)
+    published, published_ids = protocol.sizes.get(split.name), protocol.ids.get(split.name)
+    if published and published != size:
+        message = f"This {split.name} split has {size} studies; the published one has {published}."
+        yield Notice("split_size", f"{message} The scores do not compare with papers.")
+    elif published_ids and split.has_ids and split.unit != "region" and published_ids != digest(sorted(split.ids)):
+        message = f"This {split.name} split has the published one's size, but other ids."
+        yield Notice(
+            "split_differs", f"{message} Unless they were only renamed, the scores do not compare with papers."
+        )
+
+
+def _count_studies(studies: Sequence[Study]) -> int:
+    """The regions of one study count once."""
+    return len({study.metadata["study_id"] if study.region else study.id for study in studies})
 
 
 def _section_warnings(task: Task, predictions: Sequence[str], prepared: Sequence[str]) -> Iterator[Notice]:

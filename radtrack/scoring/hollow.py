@@ -101,8 +101,8 @@ def find_signs(studies: Sequence[Study], predictions: Sequence[str], training: S
         return Signs(studies, predictions, priors)
     references = [study.reference for study in studies]
     copies = copied_reports([*predictions, *references], training)
-    flags = ([text in copies for text in texts] for texts in (predictions, references))
-    return Signs(studies, predictions, priors, *flags, shared=shared_with(studies, training))
+    copied, reference_copied = ([text in copies for text in texts] for texts in (predictions, references))
+    return Signs(studies, predictions, priors, copied, reference_copied, shared_with(studies, training))
 
 
 def training_if_quick(split: Split) -> Sequence[Study] | None:
