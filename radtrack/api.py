@@ -14,12 +14,13 @@ from radtrack.data.reports import Reports, as_reports, is_keyed
 from radtrack.data.split import Split, split_from_references
 from radtrack.errors import InputError, unknown
 from radtrack.models.base import Case
-from radtrack.options import ScoringOptions, parse_run_options
+from radtrack.options import ScoringOptions, parse_run_options, take_similarity_options
 from radtrack.paths import user_path
 from radtrack.records import Result
 from radtrack.scoring.score import score_predictions
 from radtrack.scoring.splits import benchmark_split
 from radtrack.scoring.task import plan
+from radtrack.similarity.job import run_similarity
 
 Texts = Iterable[str] | Mapping[Any, Any]
 PathLike = str | os.PathLike[str]
@@ -60,7 +61,7 @@ def score(
 
 
 def evaluate(
-    checkpoint: PathLike | Callable[[list[Case]], Sequence[str]],
+    checkpoint: PathLike | Callable[[list[Case]], Sequence[Any]] | None,
     bench: str = "emrrg",
     *,
     out: PathLike | None = None,
@@ -69,14 +70,21 @@ def evaluate(
 ) -> Result:
     """Generate reports for a dataset, score them, and write a run folder.
 
-    `checkpoint` is what `--ckpt` takes, or a function from a list of `Case`s to a list of reports.
+    `checkpoint` is what `--ckpt` takes, or a function from a list of `Case`s to a list of reports
+    or (report, heatmap) pairs. Under bench="similarity" it is the language model, or None.
     With `track`, the result also becomes an MLflow run; `log` adds it to a run of yours instead.
     """
-    if not callable(checkpoint) and not isinstance(checkpoint, str | os.PathLike):
-        raise InputError(f"The checkpoint must be a path, a hub id or a callable, not a {type(checkpoint).__name__}.")
-    scoring, model = parse_run_options({"bench": bench, **options})
-    folder = user_path(out) if out else None
-    result = pipeline.run(checkpoint if callable(checkpoint) else os.fspath(checkpoint), scoring, model, folder)
+    values, folder = {"bench": bench, **options}, user_path(out) if out else None
+    similarity = take_similarity_options(values)
+    scoring, model = parse_run_options(values)
+    system = os.fspath(checkpoint) if isinstance(checkpoint, str | os.PathLike) else checkpoint
+    if similarity and (system is None or isinstance(system, str)):
+        result = run_similarity(system, scoring, model, similarity, folder)
+    elif not similarity and (isinstance(system, str) or callable(system)):
+        result = pipeline.run(system, scoring, model, folder)
+    else:
+        kinds = "a path, a hub id or None" if similarity else "a path, a hub id or a callable"
+        raise InputError(f"The checkpoint must be {kinds}, not a {type(checkpoint).__name__}.")
     return pipeline.track(result) if track else result
 
 

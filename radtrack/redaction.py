@@ -16,7 +16,8 @@ from radtrack.records import Notice, Result
 _PLAIN_WARNINGS = {
     *("collapse", "synthetic", "split_size", "limited", "references_cut", "unreliable_interval", "inverse_pole"),
     *("paired_by_position", "identical", "untrained_adapter", "copied_reports", "shared_patients", "prior_mentions"),
-    *("section_labels", "section_labels_missing", "impression_in_findings", "tuned_on_test"),
+    *("section_labels", "section_labels_missing", "impression_in_findings", "tuned_on_test", "split_differs"),
+    *("judge_failed", "green_cut", "labels_cut", "constant_wins"),
 }
 _HASHED_COLUMNS = ("id", "id_1", "id_2", "patient")
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from radtrack.cli.project import translate
-from radtrack.options import ModelOptions, ScoringOptions, flag
+from radtrack.options import ModelOptions, ScoringOptions, SimilarityOptions, flag
 
 ROOT = Path(__file__).parent.parent
 
@@ -117,5 +117,7 @@ def test_mlproject_passes_on_each_of_its_parameters():
 def test_the_manual_lists_every_option():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [
-        name for name in (*ScoringOptions.model_fields, *ModelOptions.model_fields) if f"`{flag(name)}" not in manual
+        name
+        for name in (*ScoringOptions.model_fields, *ModelOptions.model_fields, *SimilarityOptions.model_fields)
+        if f"`{flag(name)}" not in manual
     ] == []

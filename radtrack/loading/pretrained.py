@@ -1,16 +1,19 @@
 """Loads transformers models, tokenizers and processors, with one clear error for whatever goes wrong."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
 
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
 from transformers.utils import logging as transformers_logging
 
 from radtrack.errors import InputError, RadtrackError, first_line
-from radtrack.loading.sources import Source, is_hub_id
+from radtrack.loading.sources import Source, is_hub_id, is_settled
 from radtrack.loading.strict import check_fit
 from radtrack.paths import user_path
+
+Loaded = TypeVar("Loaded")
 
 
 @contextmanager
@@ -44,9 +47,19 @@ def loading(name: str, part: str) -> Iterator[None]:
         raise InputError(f"{name}: cannot load its {part} ({first_line(error)}). {way_out}") from error
 
 
+def cache_first(load: Callable[..., Loaded], name: str, **settings: Any) -> Loaded:
+    """Calls a `from_pretrained` so that it asks the hub only for a model whose files are not all here."""
+    if is_hub_id(name):
+        with suppress(Exception):  # whatever is wrong, the second attempt will say
+            return load(name, local_files_only=True, **settings)
+    return load(name, **settings)
+
+
 def load_config(source: Source, trust_remote_code: bool) -> PreTrainedConfig:
     with loading(source.name, "configuration"):
-        config: PreTrainedConfig = AutoConfig.from_pretrained(source.name, trust_remote_code=trust_remote_code)
+        config: PreTrainedConfig = cache_first(
+            AutoConfig.from_pretrained, source.name, trust_remote_code=trust_remote_code
+        )
     return config
 
 
@@ -54,8 +67,12 @@ def load_model(
     auto_class: Any, source: Source, dtype: str, trust_remote_code: bool, spare_prefixes: tuple[str, ...] = ()
 ) -> Any:
     """`spare_prefixes` name saved tensors that may go unused, such as a backbone's classifier."""
+    # From the cache alone, a generator whose decoding settings were never fetched would silently get the defaults.
+    generates = auto_class.__name__ not in ("AutoModel", "AutoModelForMaskedLM")
+    complete = not (source.on_hub and generates) or is_settled(source.name, "generation_config.json")
+    load = partial(cache_first, auto_class.from_pretrained) if complete else auto_class.from_pretrained
     with loading(source.name, "weights"):
-        model, report = auto_class.from_pretrained(
+        model, report = load(
             source.name,
             dtype=dtype,
             trust_remote_code=trust_remote_code,
@@ -65,7 +82,8 @@ def load_model(
     check_fit(
         source.name,
         unused=[name for name in report["unexpected_keys"] if not name.startswith(spare_prefixes)],
-        missing=report["missing_keys"],
+        # An encoder-decoder never runs its encoder's pooler, and some are saved without one.
+        missing=[name for name in report["missing_keys"] if not name.startswith("encoder.pooler.")],
         mismatched=report["mismatched_keys"],
         cause="The weights do not belong to this config.json, or were saved with an adapter still attached.",
     )
@@ -76,9 +94,12 @@ def load_tokenizer(name: str, trust_remote_code: bool = False) -> Any:
     path = user_path(name)
     if not path.is_dir() and not is_hub_id(name):
         raise InputError(f"{name}: no such folder. Name the folder or hub id of a tokenizer.")
+
+    def load(source: str, **settings: Any) -> Any:
+        return checked_tokenizer(AutoTokenizer.from_pretrained(source, **settings), name)
+
     with loading(name, "tokenizer"):
-        tokenizer = AutoTokenizer.from_pretrained(path if path.is_dir() else name, trust_remote_code=trust_remote_code)
-    return checked_tokenizer(tokenizer, name)
+        return cache_first(load, str(path) if path.is_dir() else name, trust_remote_code=trust_remote_code)
 
 
 def checked_tokenizer(tokenizer: Any, name: str) -> Any:

@@ -14,7 +14,7 @@ _MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model", ".p
 _TRAINING_FILES = ("optimizer", "scheduler", "trainer_state", "training_args")
 TOKENIZER_FILES = ("tokenizer_config.json",)
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
-_MARKERS = ("adapter_config.json", "config.json")
+_MARKERS = ("config.json", "adapter_config.json")
 
 
 @dataclass(frozen=True)
@@ -91,16 +91,26 @@ def locate_stored(stored: str, beside: Path, flag: str) -> str:
     raise InputError(f"The checkpoint's base model {cause}. Give it with {flag}.")
 
 
+def is_settled(name: str, file: str) -> bool:
+    """Whether the hub's cache has the file or knows that there is none, so that no server need be asked."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        # Only a download of the whole repository brings .gitattributes.
+        return any(try_to_load_from_cache(name, each) is not None for each in (file, ".gitattributes"))
+    return False
+
+
 def _fetch(name: str, file: str) -> Path | None:
     from huggingface_hub import hf_hub_download
 
     with suppress(Exception):  # the hub client raises HTTP, OS and value errors of many kinds
-        return Path(hf_hub_download(name, file))
+        return Path(hf_hub_download(name, file, local_files_only=is_settled(name, file)))
     return None
 
 
 def _hub_snapshot(name: str) -> Path:
-    for marker in reversed(_MARKERS):
+    for marker in sorted(_MARKERS, key=lambda marker: not is_settled(name, marker)):
         if file := _fetch(name, marker):
             return file.parent
     raise InputError(

@@ -1,24 +1,49 @@
 """Every metric by key, and the family that measures it."""
 
 from dataclasses import replace
-from importlib import import_module
-from importlib.util import find_spec
 
 from radtrack.errors import unknown
+from radtrack.metrics import (
+    bertscore,
+    bleu,
+    cider,
+    clinical,
+    diversity,
+    fineradscore,
+    green,
+    heatmaps,
+    mean_gaze,
+    meteor,
+    radcliq,
+    radgraph,
+    ratescore,
+    rexrank_bleu,
+    rouge,
+    sembscore,
+)
 from radtrack.metrics.base import Family, Metric
 from radtrack.records import REGIONS
 from radtrack.scorers.installation import Installer
 
-_NAMES = "bleu rouge meteor cider clinical rexrank_bleu bertscore sembscore radgraph radcliq ratescore green fineradscore diversity heatmaps mean_gaze"  # noqa: E501
-_MODULES = [
-    import_module(f"radtrack.metrics.{name}") for name in _NAMES.split() if find_spec(f"radtrack.metrics.{name}")
-]
+_INSTALLED = (bertscore, sembscore, radgraph, ratescore, green)
+_MODULES = (
+    bleu,
+    rouge,
+    meteor,
+    cider,
+    clinical,
+    rexrank_bleu,
+    *_INSTALLED,
+    radcliq,
+    fineradscore,
+    diversity,
+    heatmaps,
+    mean_gaze,
+)
 
-FAMILIES: dict[str, Family] = {family.name: family for module in _MODULES for family in getattr(module, "FAMILIES", ())}
+FAMILIES: dict[str, Family] = {family.name: family for module in _MODULES for family in module.FAMILIES}
 METRICS: dict[str, Metric] = {metric.key: metric for family in FAMILIES.values() for metric in family.metrics}
-INSTALLERS: dict[str, Installer] = {
-    each.name: each for module in _MODULES for each in getattr(module, "INSTALLERS", ())
-}
+INSTALLERS: dict[str, Installer] = {each.name: each for module in _INSTALLED for each in module.INSTALLERS}
 
 
 def find_metric(key: str) -> Metric:

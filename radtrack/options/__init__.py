@@ -2,12 +2,23 @@
 
 from typing import Any
 
-from radtrack.errors import unknown
+from radtrack.errors import InputError, unknown
 from radtrack.options.base import Options, flag
 from radtrack.options.model import Decoding, ModelOptions, Views
 from radtrack.options.scoring import ScoringOptions
+from radtrack.options.similarity import SimilarityOptions
 
-__all__ = ["Decoding", "ModelOptions", "Options", "ScoringOptions", "Views", "flag", "parse_run_options"]
+__all__ = [
+    "Decoding",
+    "ModelOptions",
+    "Options",
+    "ScoringOptions",
+    "SimilarityOptions",
+    "Views",
+    "flag",
+    "parse_run_options",
+    "take_similarity_options",
+]
 
 
 def parse_run_options(values: dict[str, Any]) -> tuple[ScoringOptions, ModelOptions]:
@@ -16,3 +27,13 @@ def parse_run_options(values: dict[str, Any]) -> tuple[ScoringOptions, ModelOpti
     for name in values.keys() - scoring.keys() - model.keys():
         raise unknown("option", name, [*ScoringOptions.model_fields, *ModelOptions.model_fields])
     return ScoringOptions.parse(scoring), ModelOptions.parse(model)
+
+
+def take_similarity_options(values: dict[str, Any]) -> SimilarityOptions | None:
+    """Removes them from `values`. None under any other benchmark."""
+    own = {name: value for name in SimilarityOptions.model_fields if (value := values.pop(name, None)) is not None}
+    if str(values.get("bench")).lower() == "similarity":
+        return SimilarityOptions.parse(own)
+    if own:
+        raise InputError(f"{', '.join(map(flag, own))} would have no effect without --bench similarity.")
+    return None

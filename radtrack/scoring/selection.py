@@ -11,7 +11,6 @@ from radtrack.metrics.catalog import FAMILIES, METRICS, find_metric
 from radtrack.options import ScoringOptions
 from radtrack.records import REGIONS
 from radtrack.scorers.label_files import label_paths
-from radtrack.scorers.labelers import LABELERS
 
 _ONE_STUDY = "CIDEr weighs words by how few references hold them, so one study always scores 0. Score two or more."
 _NO_GAZE = (
@@ -65,5 +64,4 @@ def _default_keys(benchmark: Benchmark, options: ScoringOptions) -> Iterator[str
         yield from (detail for detail in METRICS if detail.startswith(f"{key.removesuffix('_combined')}/"))
     from_files = label_paths(options)
     for labeler in [*([options.labeler] if options.labeler else ["chexbert", "rules"]), *from_files]:
-        if labeler in LABELERS:
-            yield from (metric.key for metric in FAMILIES[labeler].metrics)
+        yield from (metric.key for metric in FAMILIES[labeler].metrics)

@@ -12,14 +12,14 @@ from radtrack.cli.app import Json, NoTrack, Out, app
 from radtrack.cli.commands import EVALUATE
 from radtrack.cli.flags import with_options
 from radtrack.errors import InputError, RadtrackError
-from radtrack.options import ModelOptions, ScoringOptions, parse_run_options
+from radtrack.options import ModelOptions, ScoringOptions, SimilarityOptions, parse_run_options, take_similarity_options
 from radtrack.paths import user_path
 
 _CHECKPOINT = "A folder, a .pth file, a hub id, runs:/..., models:/..., python:MODULE:FACTORY, baseline:NAME or a URL."
 
 
 @app.command(rich_help_panel=EVALUATE)
-@with_options(Scoring=ScoringOptions, Model=ModelOptions)
+@with_options(Scoring=ScoringOptions, Model=ModelOptions, Similarity=SimilarityOptions)
 def run(
     ckpt: Annotated[str, typer.Option(help=_CHECKPOINT, show_default=False)] = "",
     config: Annotated[Path | None, typer.Option(help="A YAML file of options. Flags win over it.")] = None,
@@ -34,18 +34,24 @@ def run(
     given = {name: value for name, value in {**options, "ckpt": ckpt or None}.items() if value is not None}
     values = {**(read_config(user_path(config)) if config else {}), **given}
     ckpt, folder = str(values.pop("ckpt", None) or ""), out and user_path(out)
+    similarity = take_similarity_options(values)
     scoring, model = parse_run_options(values)
-    if not ckpt:
+    if not ckpt and not similarity:
         raise InputError(f"No checkpoint: pass --ckpt (with `mlflow run`, -P ckpt=...). {_CHECKPOINT}")
     from radtrack import pipeline, suite
     from radtrack.cli.display import show_results
+    from radtrack.similarity.job import run_similarity
 
     opened_run = os.environ.get("MLFLOW_RUN_ID")  # a plug-in that uses MLflow would take it
     with redirect_stdout(sys.stderr):  # a plug-in's prints must not spoil --json
         if suite.is_suite(scoring):
             done = suite.run_suite(ckpt, scoring, model, folder, not no_track, opened_run)
         else:
-            result = pipeline.run(ckpt, scoring, model, folder)
+            result = (
+                run_similarity(ckpt or None, scoring, model, similarity, folder)
+                if similarity
+                else pipeline.run(ckpt, scoring, model, folder)
+            )
             done = suite.Suite([result if no_track else pipeline.track(result, opened_run)])
     show_results(done.results, json)
     if done.failures:
