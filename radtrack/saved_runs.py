@@ -20,7 +20,7 @@ from radtrack.redaction import is_redacted, redacted
 if TYPE_CHECKING:
     from radtrack.tracking.find import TrackedRun
 
-_GENERATED_FOLDER = re.compile(r".*-[0-9a-f]{8}-[0-9a-f]{4}(-\d+)?")
+_GENERATED_FOLDER = re.compile(r".*-[0-9a-f]{8}-[0-9a-f]{4,8}(-\d+)?")
 Named = tuple[str, Result]
 
 
@@ -41,9 +41,9 @@ def load_runs(names: Sequence[str], filter: str | None = None) -> dict[str, Resu
 def _load(name: str) -> list[Named]:
     path = user_path(name)
     if name and (store.is_finished(path) or (path / store.IDENTITY).exists()):
-        result = store.load(path)
-        folder = path.resolve().name
-        return [((system_name(result) or folder) if _GENERATED_FOLDER.fullmatch(folder) else folder, result)]
+        return [_from_folder(path)]
+    if name and path.is_dir() and (children := sorted(path.glob(f"*/{store.RESULT}"))):
+        return [_from_folder(child.parent) for child in children]
     from radtrack.tracking.find import find_runs
 
     try:
@@ -53,6 +53,14 @@ def _load(name: str) -> list[Named]:
             raise InputError(f"{name} is not a run folder: it has no {store.RESULT}.") from None
         raise
     return [_from_mlflow(run) for run in found]
+
+
+def _from_folder(path: Path) -> Named:
+    """Under the name that the user gave it, or else the system's."""
+    result, folder = store.load(path), path.resolve()
+    if folder.name == f"{result.benchmark}-{result.dataset}":  # one of a suite's
+        return folder.parent.name, result
+    return (_GENERATED_FOLDER.fullmatch(folder.name) and system_name(result)) or folder.name, result
 
 
 def _from_mlflow(run: "TrackedRun") -> Named:

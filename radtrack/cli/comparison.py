@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from radtrack.analysis.compare import Comparison
-from radtrack.cli.display import SCHEMA, _say, _say_where
+from radtrack.cli.display import SCHEMA, say, say_where
 from radtrack.comparing import Outcome
 from radtrack.records import Result
 from radtrack.reports import leaderboard
@@ -19,20 +19,19 @@ _UNLIMITED_WIDTH = 10_000
 
 
 def show_comparison(runs: Mapping[str, Result], outcome: Outcome, as_json: bool) -> None:
-    numbers, logged = summary(runs, outcome.comparison), outcome.logged
+    logged = outcome.logged
     if as_json:
         places = {"folder": str(outcome.folder), "run_id": logged and logged.run_id}
-        print(json.dumps({"schema": SCHEMA, **numbers, **places}, allow_nan=False))
+        print(json.dumps({"schema": SCHEMA, **summary(runs, outcome.comparison), **places}, allow_nan=False))
     else:
         _print_tables(runs, outcome.comparison)
-    for warning in numbers["warnings"]:
-        if warning["code"] != "unreliable_interval":  # the tables mark those
-            _say(f"Warning: {warning['run'] + ': ' if warning['run'] else ''}{warning['message']}")
-    _say(f"Report file: {outcome.folder / REPORT}")
+    for message, names in leaderboard.notices(runs, outcome.comparison).items():
+        say(f"Warning ({', '.join(names)}): {message}" if names else f"Warning: {message}")
+    say(f"Report file: {outcome.folder / REPORT}")
     if logged:
-        _say_where(logged.run_id)
+        say_where(logged.run_id)
         for name, link in logged.links.items():
-            _say(f"{name}: {link}")
+            say(f"{name}: {link}")
 
 
 def _print_tables(runs: Mapping[str, Result], comparison: Comparison) -> None:

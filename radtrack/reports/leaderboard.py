@@ -1,6 +1,7 @@
 """What every display of a comparison shares: which columns stand out, and how numbers are written."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from radtrack.analysis.compare import ALPHA, Column, Comparison, Entry, Group
 from radtrack.analysis.paired import TRIALS
 from radtrack.data.split import SYNTHETIC
 from radtrack.metrics.catalog import METRICS
+from radtrack.records import Result
 from radtrack.scorers.labelers import LABELERS
 
 METHOD = (
@@ -85,6 +87,16 @@ def mark(column: Column, entry: Entry) -> str:
 def is_best(column: Column, entry: Entry) -> bool:
     """A tie of all runs has no winner."""
     return entry.rank == 1 and any(other.rank != 1 for other in column.entries.values())
+
+
+def notices(runs: Mapping[str, Result], comparison: Comparison) -> dict[str, list[str]]:
+    """Each message, with the runs that it is about unless it holds for all."""
+    about: dict[str, list[str]] = {notice.message: [] for notice in comparison.warnings}
+    for name, result in runs.items():
+        for notice in result.warnings:
+            if notice.code != "unreliable_interval":  # the tables mark those
+                about.setdefault(notice.message, []).append(name)
+    return {message: names if len(names) < len(runs) else [] for message, names in about.items()}
 
 
 def paired_rows(comparison: Comparison) -> list[dict[str, Any]]:

@@ -22,7 +22,7 @@ from radtrack.tracking.connection import connected, experiment_id
 from radtrack.tracking.log import new_parameters
 from radtrack.tracking.privacy import for_store
 from radtrack.tracking.ui import locate_run
-from radtrack.tracking.upload import _own_run, new_upload
+from radtrack.tracking.upload import new_upload, own_run
 
 _RUNS_MODE = {"workflowType": "machine_learning"}
 
@@ -49,7 +49,7 @@ def log_comparison(
         beside = compared[0].info.experiment_id if compared and not upload.experiment_name else None
         experiment = upload.experiment_id or beside or experiment_id(client, upload.experiment_name)
         name = f"compare {examples(list(comparison.systems), most=4)}"
-        run = _own_run(client, experiment, name, upload.key, opened_run, {"radtrack.kind": "comparison"})
+        run = own_run(client, experiment, name, upload.key, opened_run, {"radtrack.kind": "comparison"})
         run_id, status = run.info.run_id, "FAILED"
         try:
             # Runs share their references, so one that must be redacted decides for all.
@@ -92,10 +92,11 @@ def _links(server: str, own: Run, compared: Sequence[Run]) -> dict[str, str]:
     page, where = (
         (f"experiments/{experiments[0]}/runs", {}) if len(experiments) == 1 else ("compare-experiments/s", listed)
     )
-    chosen = f"run_id IN ({','.join(map(repr, ids))})"
+    # In the default order, by date, a suite's children would be folded away under their parent.
+    chosen = {"searchFilter": f"run_id IN ({','.join(map(repr, ids))})", "orderByKey": "tags.`mlflow.runName`"}
     return {
         **links,
         "Side by side": link("compare-runs", runs=json.dumps(ids, separators=(",", ":")), **listed),
-        "Charts": link(page, **where, searchFilter=chosen, compareRunsMode="CHART"),
-        "Per-study table": link(page, **where, searchFilter=chosen, compareRunsMode="ARTIFACT"),
+        "Charts": link(page, **where, **chosen, orderByAsc="true", compareRunsMode="CHART"),
+        "Per-study table": link(page, **where, **chosen, orderByAsc="true", compareRunsMode="ARTIFACT"),
     }

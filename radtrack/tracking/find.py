@@ -14,8 +14,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 from radtrack import store
 from radtrack.errors import InputError, RadtrackError, examples, first_line
 from radtrack.hosts import without_passwords
-from radtrack.tracking.connection import connected, why_it_failed
-from radtrack.tracking.ui import current_store
+from radtrack.tracking.connection import connected, current_store, why_it_failed
 
 
 @dataclass(frozen=True)

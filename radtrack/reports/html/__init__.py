@@ -34,19 +34,9 @@ def render_report(runs: Mapping[str, Result], comparison: Comparison | None = No
         tested=comparison is not None,
         subtitles=[wording.title(next(iter(group.values()))) for group in members],
         findings=[(title, each) for title, each in zip(titles, findings, strict=True) if each],
-        notices=_notices(runs, board),
+        notices=leaderboard.notices(runs, board),
         data=_embedded({"findings": FINDINGS, "groups": studies}),
     )
-
-
-def _notices(runs: Mapping[str, Result], board: Comparison) -> dict[str, list[str]]:
-    """Each message, with the runs that it is about unless it holds for all."""
-    about: dict[str, list[str]] = {notice.message: [] for notice in board.warnings}
-    for name, result in runs.items():
-        for notice in result.warnings:
-            if notice.code != "unreliable_interval":  # the tables mark those
-                about.setdefault(notice.message, []).append(name)
-    return {message: names if len(names) < len(runs) else [] for message, names in about.items()}
 
 
 def _embedded(data: object) -> Markup:
