@@ -120,7 +120,8 @@ def _steadiest_delimiter(text: str) -> str:
 
 
 def _rows(text: str, delimiter: str, path: Path, spaced: bool = False) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=spaced)
+    lines = (line[0] for line in re.finditer(r".*\n|.+", text))  # StringIO would copy the text at four bytes a letter
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     rows: list[Row] = []
     line = 1
     try:

@@ -66,7 +66,8 @@ def _check_deflated_size(path: Path) -> None:
 
 
 def _decoded(image: Any, path: Path) -> Pixels:
-    from pydicom.pixels import get_decoder, pixel_array
+    from pydicom.pixels.decoders.base import get_decoder
+    from pydicom.pixels.utils import pixel_array
 
     syntax = image.file_meta.TransferSyntaxUID
     if syntax.is_compressed and not get_decoder(syntax).is_available:
@@ -81,7 +82,7 @@ def _decoded(image: Any, path: Path) -> Pixels:
 
 
 def _brightness(image: Any, stored: Pixels) -> Pixels:
-    from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
+    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi
 
     if image.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(stored, image)
