@@ -14,9 +14,10 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from radtrack.errors import InputError
-from radtrack.loading.pretrained import loading
+from radtrack.loading.pretrained import cache_first, loading
 from radtrack.loading.sources import Source, find_source, locate_stored
 from radtrack.loading.strict import Tensors, check_finite, check_fit, without_wrappers
+from radtrack.models.adapter_scale import AdapterScale
 from radtrack.records import Notice, Parameters
 
 PEFT_PREFIX = "base_model.model."
@@ -61,8 +62,8 @@ def read_adapter(source: Source) -> Adapter:
     with loading(source.name, "adapter"):
         if not source.on_hub and not any(source.folder.glob("adapter_model.*")):
             raise InputError(f"{source.name}: it has no adapter_model.safetensors. Copy the whole adapter folder.")
-        config = peft.PeftConfig.from_pretrained(source.name)
-        tensors = without_wrappers(peft.load_peft_weights(source.name, device="cpu"))
+        config = cache_first(peft.PeftConfig.from_pretrained, source.name)
+        tensors = without_wrappers(cache_first(peft.load_peft_weights, source.name, device="cpu"))
     if config.is_prompt_learning:
         raise InputError(
             f"{source.name}: adapters that learn a prompt are not supported. Use a plug-in: python:FILE.py:FACTORY."
@@ -117,7 +118,7 @@ def has_mamba_layers(model: Any) -> bool:
     return any(hasattr(module, "A_log") for module in model.modules())
 
 
-def apply_adapter(model: Any, adapter: Adapter, may_add_tokens: bool = False) -> Any:
+def apply_adapter(model: Any, adapter: Adapter, may_add_tokens: bool = False, scale: AdapterScale | None = None) -> Any:
     """The model with the adapter merged, or still attached where rounding would lose a small update."""
     adapter = _for_current_names(model, adapter)
     mergeable = has_mamba_layers(model) or next(model.parameters()).dtype == torch.float32
@@ -135,6 +136,8 @@ def apply_adapter(model: Any, adapter: Adapter, may_add_tokens: bool = False) ->
     with loading(adapter.source, "adapter"):
         peft.set_peft_model_state_dict(wrapped, dict(adapter.tensors))
         wrapped.eval()
+        if scale:
+            scale.include_peft(wrapped, adapter.kind, will_merge=mergeable)
         if not mergeable or not hasattr(wrapped.base_model, "merge_and_unload"):
             return wrapped.get_base_model()
         # Mamba's mixers read some weights directly, past the adapter, so only merging makes those count.

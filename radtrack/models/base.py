@@ -1,6 +1,6 @@
 """What radtrack asks of a report generator."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +49,7 @@ class Description:
     # False when the fingerprint cannot see the weights, as behind a server: finished runs are then not reused.
     verifiable: bool = True
     views_assumed: bool = False  # neither the user nor the checkpoint said how it reads several images
+    accepted: Set[str] = frozenset()  # the options that have an effect on it
 
 
 class Generator(Protocol):
@@ -59,11 +60,16 @@ class Generator(Protocol):
         """One report per case, in order."""
 
 
-def refuse_other_options(options: ModelOptions, accepted: set[str], kind: str) -> None:
-    """An option that was logged but had no effect would misdescribe the run."""
+# From weights in memory, the generator for some options: their decoding, prompt, views and adapter scale.
+Configure = Callable[[ModelOptions], Generator]
+
+
+def refuse_other_options(options: ModelOptions, accepted: set[str], kind: str) -> set[str]:
+    """An option that was logged but had no effect would misdescribe the run. Returns all that have one."""
     given = (name for name, value in options if value != ModelOptions.model_fields[name].default)
     if ignored := [flag(name) for name in given if name not in accepted | _COMMON_OPTIONS]:
         raise InputError(f"{', '.join(ignored)} would have no effect on {kind}. Leave it out.")
+    return accepted | _COMMON_OPTIONS
 
 
 def choose_views(options: ModelOptions, possible: Sequence[Views], kind: str) -> Views:

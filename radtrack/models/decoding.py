@@ -73,9 +73,10 @@ def resolve_decoding(stored: Mapping[str, Any], options: Decoding) -> dict[str, 
     return settings
 
 
-def run_settings(decoding: Mapping[str, Any], model: Any) -> dict[str, Any]:
+def run_settings(decoding: Mapping[str, Any], model: Any, adapter_scale: float | None) -> dict[str, Any]:
     """All that can change a report besides the weights and the inputs."""
-    return {**decoding, "dtype": dtype_name(model.dtype), "transformers": version("transformers")}
+    scale = {} if adapter_scale is None else {"adapter_scale": adapter_scale}
+    return {**decoding, **scale, "dtype": dtype_name(model.dtype), "transformers": version("transformers")}
 
 
 def generate_tokens(model: Any, settings: Mapping[str, Any], seed: int, **inputs: Any) -> torch.Tensor:

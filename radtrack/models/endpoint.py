@@ -27,7 +27,7 @@ class EndpointGenerator:
     """A batch's requests are sent at once, so the batch size bounds the load on the server."""
 
     def __init__(self, url: str, options: ModelOptions) -> None:
-        refuse_other_options(options, _OPTIONS, "a model behind a server")
+        accepted = refuse_other_options(options, _OPTIONS, "a model behind a server")
         views = choose_views(options, ("all", "frontal"), "a model behind a server")
         self._server = ChatServer(url, options.served_model, options.allow_remote)
         settings = {
@@ -51,6 +51,7 @@ class EndpointGenerator:
             prompt=options.prompt or DEFAULT_PROMPT,
             settings={**settings, "served_model": self._server.model},
             verifiable=False,
+            accepted=accepted,
         )
 
     def generate(self, cases: Sequence[Case], seed: int) -> list[str]:

@@ -17,6 +17,7 @@ from radtrack.errors import InputError
 from radtrack.hashing import digest
 from radtrack.loading.devices import choose_device, choose_dtype
 from radtrack.loading.pretrained import (
+    cache_first,
     check_vocabulary,
     checked_tokenizer,
     load_config,
@@ -26,8 +27,9 @@ from radtrack.loading.pretrained import (
 )
 from radtrack.loading.sources import PROCESSOR_FILES, TOKENIZER_FILES, Source
 from radtrack.loading.strict import count_parameters
+from radtrack.models.adapter_scale import AdapterScale
 from radtrack.models.adapters import apply_adapter, find_base, read_adapter
-from radtrack.models.base import DEFAULT_PROMPT, Description, Generator, choose_views, refuse_other_options
+from radtrack.models.base import DEFAULT_PROMPT, Configure, Description, Generator, choose_views, refuse_other_options
 from radtrack.models.decoding import (
     apply_legacy_settings,
     check_positions,
@@ -43,14 +45,15 @@ from radtrack.options import Decoding, ModelOptions
 _OPTIONS = {*Decoding.model_fields, "device", "dtype"}
 
 
-def load_huggingface(source: Source, options: ModelOptions) -> Generator:
+def open_huggingface(source: Source, options: ModelOptions) -> Configure:
     adapter = read_adapter(source) if source.is_adapter else None
     base = find_base(source, adapter, options.base)
     config = load_config(base, options.trust_remote_code)
     auto_class = auto_class_for(config, base)
     encoder_decoder = isinstance(config, VisionEncoderDecoderConfig)
-    accepted = _OPTIONS | ({"base"} if adapter else set()) | (set() if encoder_decoder else {"image_splitting"})
-    refuse_other_options(options, accepted, f"this {config.model_type} model")
+    accepted = _OPTIONS | ({"base", "adapter_scale"} if adapter else set())
+    accepted |= set() if encoder_decoder else {"image_splitting"}
+    accepted = refuse_other_options(options, accepted, f"this {config.model_type} model")
     device = choose_device(options.device)
 
     model = load_model(auto_class, base, choose_dtype(options.dtype, device), options.trust_remote_code)
@@ -60,14 +63,15 @@ def load_huggingface(source: Source, options: ModelOptions) -> Generator:
     tokenizer, processor = (
         source if adapter and source.has(*files) else base for files in (TOKENIZER_FILES, PROCESSOR_FILES)
     )
+    scale = None if options.adapter_scale is None else AdapterScale()
     if adapter:
-        model = apply_adapter(model, adapter, may_add_tokens=tokenizer is source)
+        model = apply_adapter(model, adapter, may_add_tokens=tokenizer is source, scale=scale)
     model.to(device)
     description = Description(
         family=config.model_type,
         fingerprint=digest([source.fingerprint(), base.fingerprint()]) if adapter else source.fingerprint(),
         views="all",
-        prompt=options.prompt,
+        prompt=None,
         details={
             "device": str(device),
             "parameters": count_parameters(model),
@@ -76,9 +80,16 @@ def load_huggingface(source: Source, options: ModelOptions) -> Generator:
         },
         warnings=adapter.warnings() if adapter else (),
         tokenizer=tokenizer.name,
+        accepted=accepted,
     )
-    build = _encoder_decoder if encoder_decoder else _vision_language
-    return build(model, description, processor.name, options)
+    build = (_encoder_decoder if encoder_decoder else _vision_language)(model, description, processor.name, options)
+
+    def configure(options: ModelOptions) -> Generator:
+        if scale and options.adapter_scale is not None:
+            scale.set(options.adapter_scale)
+        return build(options)
+
+    return configure
 
 
 def auto_class_for(config: Any, source: Source) -> Any:
@@ -93,27 +104,38 @@ def auto_class_for(config: Any, source: Source) -> Any:
     )
 
 
-def _encoder_decoder(model: Any, description: Description, processor_name: str, options: ModelOptions) -> Generator:
+def _encoder_decoder(model: Any, description: Description, processor_name: str, options: ModelOptions) -> Configure:
     with loading(processor_name, "image processor"):
-        processor = AutoImageProcessor.from_pretrained(processor_name, trust_remote_code=options.trust_remote_code)
+        processor = cache_first(
+            AutoImageProcessor.from_pretrained, processor_name, trust_remote_code=options.trust_remote_code
+        )
     tokenizer = load_tokenizer(str(description.tokenizer), options.trust_remote_code)
     check_vocabulary(tokenizer, model.decoder.get_input_embeddings().weight.shape[0], tokenizer.name_or_path)
     stored = stored_seq2seq_decoding(model.generation_config)
     positions = getattr(model.config.decoder, "max_position_embeddings", None)
-    decoding = resolve_decoding(stored, options)
-    if positions and options.max_new_tokens is None:
-        decoding["max_new_tokens"] = min(decoding["max_new_tokens"], positions - 1)
-    check_positions(model.config.decoder, 1 + decoding["max_new_tokens"])
-    views = choose_views(options, ("all", "averaged", "frontal"), "an encoder-decoder")
-    description = replace(
-        description, views=views, settings=run_settings(decoding, model), views_assumed=not options.views
-    )
-    return EncoderDecoderGenerator(description, model, processor, tokenizer, decoding)
+
+    def configure(options: ModelOptions) -> Generator:
+        decoding = resolve_decoding(stored, options)
+        if positions and options.max_new_tokens is None:
+            decoding["max_new_tokens"] = min(decoding["max_new_tokens"], positions - 1)
+        check_positions(model.config.decoder, 1 + decoding["max_new_tokens"])
+        configured = replace(
+            description,
+            views=choose_views(options, ("all", "averaged", "frontal"), "an encoder-decoder"),
+            prompt=options.prompt,
+            settings=run_settings(decoding, model, options.adapter_scale),
+            views_assumed=not options.views,
+        )
+        return EncoderDecoderGenerator(configured, model, processor, tokenizer, decoding)
+
+    return configure
 
 
-def _vision_language(model: Any, description: Description, processor_name: str, options: ModelOptions) -> Generator:
+def _vision_language(model: Any, description: Description, processor_name: str, options: ModelOptions) -> Configure:
     with loading(processor_name, "processor"):
-        processor = AutoProcessor.from_pretrained(processor_name, trust_remote_code=options.trust_remote_code)
+        processor = cache_first(
+            AutoProcessor.from_pretrained, processor_name, trust_remote_code=options.trust_remote_code
+        )
     if not hasattr(processor, "image_processor") or not hasattr(processor, "tokenizer"):
         raise InputError(f"{processor_name}: it has no processor for images and text. Save one there with the model.")
     checked_tokenizer(processor.tokenizer, processor_name)
@@ -122,19 +144,23 @@ def _vision_language(model: Any, description: Description, processor_name: str, 
         if tokenizer.chat_template not in (None, processor.tokenizer.chat_template):
             processor.chat_template = tokenizer.chat_template
         processor.tokenizer = tokenizer
-    decoding = resolve_decoding(stored_decoding(model.generation_config), options)
-    settings = run_settings(decoding, model)
+    splitting = {}
     if hasattr(processor.image_processor, "do_image_splitting"):
         if options.image_splitting is not None:
             processor.image_processor.do_image_splitting = options.image_splitting
-        settings["image_splitting"] = processor.image_processor.do_image_splitting
+        splitting["image_splitting"] = processor.image_processor.do_image_splitting
     elif options.image_splitting is not None:
         raise InputError(f"{processor_name}: its processor does not split images. Leave --image-splitting out.")
     chat = bool(processor.chat_template)
-    description = replace(
-        description,
-        views=choose_views(options, ("all", "frontal") if chat else ("frontal",), f"a {description.family} model"),
-        prompt=options.prompt or (DEFAULT_PROMPT if chat else None),
-        settings=settings,
-    )
-    return VisionLanguageGenerator(description, model, processor, decoding)
+
+    def configure(options: ModelOptions) -> Generator:
+        decoding = resolve_decoding(stored_decoding(model.generation_config), options)
+        configured = replace(
+            description,
+            views=choose_views(options, ("all", "frontal") if chat else ("frontal",), f"a {description.family} model"),
+            prompt=options.prompt or (DEFAULT_PROMPT if chat else None),
+            settings={**run_settings(decoding, model, options.adapter_scale), **splitting},
+        )
+        return VisionLanguageGenerator(configured, model, processor, decoding)
+
+    return configure

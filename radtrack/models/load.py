@@ -1,9 +1,11 @@
 """Chooses the loader for a checkpoint. Heavy libraries are imported only by the one that needs them."""
 
+from functools import partial
+
 from radtrack.loading import require_model_packages
 from radtrack.loading.sources import find_source, torch_file
-from radtrack.models.base import Generator, TrainingSampler
-from radtrack.models.plugin import ReportWriter, from_callable, load_plugin
+from radtrack.models.base import Configure, Generator, TrainingSampler
+from radtrack.models.plugin import ReportWriter, from_callable, open_plugin
 from radtrack.options import ModelOptions
 
 
@@ -12,20 +14,24 @@ def is_endpoint(checkpoint: str) -> bool:
 
 
 def load_generator(checkpoint: str | ReportWriter, options: ModelOptions, training: TrainingSampler) -> Generator:
+    return open_checkpoint(checkpoint, options, training)(options)
+
+
+def open_checkpoint(checkpoint: str | ReportWriter, options: ModelOptions, training: TrainingSampler) -> Configure:
     if not isinstance(checkpoint, str):
-        return from_callable(checkpoint, options)
+        return partial(from_callable, checkpoint)
     if checkpoint.startswith("python:"):
-        return load_plugin(checkpoint, options)
+        return open_plugin(checkpoint)
     if is_endpoint(checkpoint):
         from radtrack.models.endpoint import EndpointGenerator
 
-        return EndpointGenerator(checkpoint, options)
+        return partial(EndpointGenerator, checkpoint)
     require_model_packages()
     if path := torch_file(checkpoint):
-        from radtrack.models.r2gengpt.load import load_r2gengpt
+        from radtrack.models.r2gengpt.load import open_r2gengpt
 
-        return load_r2gengpt(path, options, training)
+        return open_r2gengpt(path, options, training)
     source = find_source(checkpoint)
-    from radtrack.models.huggingface import load_huggingface
+    from radtrack.models.huggingface import open_huggingface
 
-    return load_huggingface(source, options)
+    return open_huggingface(source, options)

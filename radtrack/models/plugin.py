@@ -8,14 +8,16 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from radtrack.errors import InputError, first_line
 from radtrack.hashing import digest, file_sha256
-from radtrack.models.base import Case, Description, choose_views, refuse_other_options
+from radtrack.models.base import Case, Configure, Description, choose_views, refuse_other_options
 from radtrack.models.callable_identity import code_digest, weights_digest
 from radtrack.options import ModelOptions
 from radtrack.paths import user_path
@@ -53,28 +55,52 @@ def callable_name(function: ReportWriter) -> str:
 
 
 def from_callable(function: ReportWriter, options: ModelOptions) -> CallableGenerator:
-    refuse_other_options(options, set(), "a Python callable")
-    return CallableGenerator(_describe(function, code_digest(function), {}, options), function)
+    accepted = refuse_other_options(options, set(), "a Python callable")
+    return CallableGenerator(_describe(function, code_digest(function), {}, options, accepted), function)
 
 
-def load_plugin(specification: str, options: ModelOptions) -> CallableGenerator:
-    """Call the factory with those of the options that it names as parameters."""
+def open_plugin(specification: str) -> Configure:
+    """The factory is called with those of the options that it names as parameters, and again when they change."""
     location, _, name = specification.removeprefix("python:").rpartition(":")
     if not location or not name:
         raise InputError(f"{specification}: write a plug-in as python:MODULE:FACTORY or python:FILE.py:FACTORY.")
     with chdir(Path.cwd()):
-        return _start(specification, location, name, options)
+        module, factory = import_function(specification)
+        folder = Path.cwd()
+    parameters = inspect.signature(factory).parameters
+    code = file_sha256(Path(module.__file__)) if module.__file__ else location
+
+    @lru_cache(maxsize=1)
+    def start(**arguments: Any) -> tuple[ReportWriter, Path]:
+        start.cache_clear()  # so that two models are never in memory together
+        with chdir(folder):
+            return _call_factory(specification, factory, name, arguments), Path.cwd()
+
+    def configure(options: ModelOptions) -> PluginGenerator:
+        accepted = refuse_other_options(options, set(parameters), f"{name}(), which has no parameter of that name")
+        arguments = {key: value for key, value in options if key in parameters and key in options.model_fields_set}
+        function, working_folder = start(**arguments)
+        settings = {key: options.parameters()[key] for key in arguments}
+        description = _describe(function, f"{code}:{name}", settings, options, accepted)
+        return PluginGenerator(description, function, working_folder)
+
+    return configure
 
 
-def _start(specification: str, location: str, name: str, options: ModelOptions) -> PluginGenerator:
+def import_function(specification: str) -> tuple[ModuleType, Callable[..., Any]]:
+    """From `python:MODULE:NAME` or `python:FILE.py:NAME`."""
+    location, _, name = specification.removeprefix("python:").rpartition(":")
     with _starting(specification):
         module = _import(location)
-    factory = getattr(module, name, None)
-    if not callable(factory):
+    function = getattr(module, name, None)
+    if not callable(function):
         raise InputError(f"{specification}: {location} has no function named {name}.")
-    parameters = inspect.signature(factory).parameters
-    refuse_other_options(options, set(parameters), f"{name}(), which has no parameter of that name")
-    arguments = {key: value for key, value in options if key in parameters and key in options.model_fields_set}
+    return module, function
+
+
+def _call_factory(
+    specification: str, factory: Callable[..., Any], name: str, arguments: dict[str, Any]
+) -> ReportWriter:
     try:
         inspect.signature(factory).bind(**arguments)
     except TypeError as error:
@@ -83,15 +109,15 @@ def _start(specification: str, location: str, name: str, options: ModelOptions) 
             "and returns a function from a list of cases to a list of reports."
         ) from None
     with _starting(specification):
-        function = factory(**arguments)
+        function: ReportWriter = factory(**arguments)
     if not callable(function):
         raise InputError(f"{specification}: {name}() must return a function from a list of cases to a list of reports.")
-    code = file_sha256(Path(module.__file__)) if module.__file__ else location
-    settings = {key: options.parameters()[key] for key in arguments}
-    return PluginGenerator(_describe(function, f"{code}:{name}", settings, options), function, Path.cwd())
+    return function
 
 
-def _describe(function: ReportWriter, code: str, settings: Parameters, options: ModelOptions) -> Description:
+def _describe(
+    function: ReportWriter, code: str, settings: Parameters, options: ModelOptions, accepted: set[str]
+) -> Description:
     return Description(
         family="python",
         fingerprint=digest([code, weights_digest(function)]),
@@ -99,6 +125,7 @@ def _describe(function: ReportWriter, code: str, settings: Parameters, options: 
         prompt=options.prompt,
         settings=settings,
         verifiable=False,
+        accepted=accepted,
     )
 
 

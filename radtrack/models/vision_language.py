@@ -1,13 +1,15 @@
 """Generates with a chat model that reads images (SmolVLM, MedGemma), or a captioner (BLIP, GIT)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
 from radtrack.models.base import Case, Description, in_groups
 from radtrack.models.decoding import decode_report, generate_tokens
+from radtrack.models.encoded import EncodedImages
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,13 @@ class VisionLanguageGenerator:
     model: Any
     processor: Any
     decoding: Mapping[str, Any]
+    encoded: EncodedImages = field(default_factory=EncodedImages)
+
+    @property
+    def image_encoder(self) -> Any:
+        """None where transformers cannot tell which part it is."""
+        found = PreTrainedModel.get_encoder(self.model, "image")  # older code of a model's own overrides it
+        return None if found is self.model else found
 
     @torch.inference_mode()
     def generate(self, cases: Sequence[Case], seed: int) -> list[str]:
@@ -47,7 +56,8 @@ class VisionLanguageGenerator:
 
     def _write(self, inputs: Any, seed: int) -> list[str]:
         prompts = inputs["input_ids"].tolist() if "input_ids" in inputs else None
-        tokens = generate_tokens(self.model, self.decoding, seed, **inputs.to(self.model.device, self.model.dtype))
+        with self.encoded.inside(self.image_encoder, self.model.device):
+            tokens = generate_tokens(self.model, self.decoding, seed, **inputs.to(self.model.device, self.model.dtype))
         rows = tokens.tolist()
         if prompts:
             rows = [row[_echoed(prompt, row) :] for prompt, row in zip(prompts, rows, strict=True)]

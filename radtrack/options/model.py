@@ -36,6 +36,9 @@ class ModelOptions(MachineOptions, Decoding):
         None, description="Whether a chat model's processor tiles each image. Default: the checkpoint's."
     )
     base: Source | None = Field(None, description="The model under a PEFT adapter. Default: the one it names.")
+    adapter_scale: float | None = Field(
+        None, ge=0, description="Multiplies the update of a LoRA adapter; 1 is as trained, and 0 switches it off."
+    )
     llm: Source | None = Field(None, description="A .pth file's language model. Default: the one it names.")
     encoder: Source | None = Field(None, description="A .pth file's base encoder. Default: the one it names.")
     partial_lora: Literal["released", "intended"] | None = Field(

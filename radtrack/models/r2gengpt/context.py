@@ -1,8 +1,9 @@
 """R2GenCSR's context: training images with and without disease, which every prompt is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 import torch
@@ -62,10 +63,12 @@ def _draw(pairs: int, seed: int, studies: Sequence[Study]) -> list[Study]:
 
 
 @torch.inference_mode()
-def context_embeddings(checkpoint: Checkpoint, studies: Sequence[Study], encoder: Encoder, network: Network) -> Tensor:
+def context_embeddings(
+    config: Mapping[str, Any], studies: Sequence[Study], encoder: Encoder, network: Network
+) -> Tensor:
     pixels = encoder.preprocess([load_image(study.image_paths[0]) for study in studies])
     _, pooled = encoder.encode(pixels.to(network.llama_proj.weight.device))
-    captions = [checkpoint.config.get(kind, default) for kind, default in _CAPTIONS.items()]
+    captions = [config.get(kind, default) for kind, default in _CAPTIONS.items()]
     parts = []
     for number, vector in enumerate(network.llama_proj(pooled)):
         before, after = captions[number % 2].split(_IMAGE)

@@ -14,10 +14,11 @@ from transformers import AutoImageProcessor, AutoModel
 
 from radtrack.errors import InputError
 from radtrack.hashing import file_sha256
-from radtrack.loading.pretrained import load_model, loading
+from radtrack.loading.pretrained import cache_first, load_model, loading
 from radtrack.loading.sources import PROCESSOR_FILES, find_source, locate_stored, torch_file
 from radtrack.loading.strict import Tensors, below, load_tensors
 from radtrack.loading.torch_files import read_torch_file
+from radtrack.models.adapter_scale import AdapterScale
 from radtrack.models.adapters import apply_adapter, current_names, untrained_notice
 from radtrack.models.mamba.arm import ArmConfig, ArmEncoder
 from radtrack.models.mamba.vmamba import VMambaConfig, VMambaEncoder
@@ -92,7 +93,7 @@ def uses_partial_lora(checkpoint: Checkpoint) -> bool:
     return checkpoint.family == EMRRG and (has_tensors or bool(checkpoint.config.get("lora_X")))
 
 
-def load_encoder(checkpoint: Checkpoint, options: ModelOptions) -> Encoder:
+def load_encoder(checkpoint: Checkpoint, options: ModelOptions, scale: AdapterScale | None) -> Encoder:
     saved = saved_part(checkpoint, ENCODER)
     if checkpoint.config.get("vis_use_lora") and not saved.adapter:
         raise InputError(
@@ -113,12 +114,14 @@ def load_encoder(checkpoint: Checkpoint, options: ModelOptions) -> Encoder:
             f"{checkpoint.path}: wrong encoder width. Its projector reads {checkpoint.encoder_width} features, "
             f"but the encoder gives {encoder.width}. Point --encoder at the one that training used."
         )
+    if scale:
+        scale.include_partial(encoder.module)
     if not saved.adapter:
         return encoder
     adapter = infer_adapter(checkpoint, encoder.module, saved.adapter, "vis_alpha")
     return replace(
         encoder,
-        module=apply_adapter(encoder.module, adapter),
+        module=apply_adapter(encoder.module, adapter, scale=scale),
         details={**encoder.details, **{f"encoder_{name}": value for name, value in adapter.details().items()}},
         warnings=encoder.warnings + adapter.warnings(),
     )
@@ -184,7 +187,9 @@ def _transformers_encoder(checkpoint: Checkpoint, base: str, saved: SavedPart, o
     size = checkpoint.config.get("input_size") if checkpoint.family == R2GENCSR else None
     if source.has(*PROCESSOR_FILES):
         with loading(base, "image processor"):
-            processor = AutoImageProcessor.from_pretrained(source.name, trust_remote_code=options.trust_remote_code)
+            processor = cache_first(
+                AutoImageProcessor.from_pretrained, source.name, trust_remote_code=options.trust_remote_code
+            )
         preprocess = partial(_processed, processor, {"size": size} if size else {})
     else:
         preprocess = partial(swin_pixels, size=size or module.config.image_size)

@@ -1,16 +1,18 @@
 """Writes reports with a loaded R2GenGPT pipeline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from radtrack.models.adapters import has_mamba_layers
 from radtrack.models.base import Case, Description, in_groups
 from radtrack.models.decoding import check_positions, generate_tokens, until_end
+from radtrack.models.encoded import EncodedImages
 from radtrack.models.r2gengpt.checkpoint import R2GENCSR
 from radtrack.models.r2gengpt.encoders import Encoder
 from radtrack.models.r2gengpt.network import Network
@@ -26,6 +28,15 @@ class PipelineGenerator:
     end_text: str  # what training put after each report; to some tokenizers it is ordinary text
     pooled_only: bool  # R2GenGPT's global_only
     context: Tensor | None  # R2GenCSR's
+    encoded: EncodedImages = field(default_factory=EncodedImages)
+
+    @property
+    def image_encoder(self) -> Any:
+        return self.encoder.module
+
+    def encode(self, images: list[Image.Image]) -> tuple[Tensor, ...]:
+        tokens, pooled = self.encoder.encode(self.encoder.preprocess(images).to(self.network.llama_proj.weight.device))
+        return (tokens,) if pooled is None else (tokens, pooled)
 
     @torch.inference_mode()
     def generate(self, cases: Sequence[Case], seed: int) -> list[str]:
@@ -36,11 +47,10 @@ class PipelineGenerator:
         return in_groups(groups, lambda rows: self._write([prompts[row] for row in rows], seed))
 
     def prompts(self, cases: Sequence[Case]) -> list[Tensor]:
-        pixels = self.encoder.preprocess([image for case in cases for image in case.images])
-        tokens, pooled = self.encoder.encode(pixels.to(self.network.llama_proj.weight.device))
+        tokens, *rest = self.encoded.through(cases, self.encode, self.network.llama_proj.weight.device)
         contexts: list[Tensor | None] = [None] * len(cases)
         if self.pooled_only or self.context is not None:
-            assert pooled is not None
+            (pooled,) = rest
             tokens = pooled[:, None] if self.pooled_only else tokens
             if self.context is not None:
                 vectors = join_views(pooled[:, None], cases, "averaged")

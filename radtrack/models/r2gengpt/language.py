@@ -11,6 +11,7 @@ from radtrack.hashing import digest
 from radtrack.loading.pretrained import check_vocabulary, load_config, load_model, load_tokenizer
 from radtrack.loading.sources import TOKENIZER_FILES, Source, find_source, locate_stored
 from radtrack.loading.strict import load_tensors
+from radtrack.models.adapter_scale import AdapterScale
 from radtrack.models.adapters import Adapter, apply_adapter, current_names, find_base, layer_name, read_adapter
 from radtrack.models.r2gengpt.checkpoint import (
     EMRRG,
@@ -80,7 +81,9 @@ def find_llm(checkpoint: Checkpoint, options: ModelOptions) -> LanguageSource:
     return LanguageSource(source, base, adapter)
 
 
-def load_llm(checkpoint: Checkpoint, found: LanguageSource, dtype: str, trust_remote_code: bool) -> LanguageModel:
+def load_llm(
+    checkpoint: Checkpoint, found: LanguageSource, dtype: str, trust_remote_code: bool, scale: AdapterScale | None
+) -> LanguageModel:
     saved, name = saved_part(checkpoint, LANGUAGE_MODEL), found.source.name
     warnings = () if saved.adapter or found.adapter else _without_lora(checkpoint)
     own_tokenizer = found.adapter is not None and found.source.has(*TOKENIZER_FILES)
@@ -99,7 +102,7 @@ def load_llm(checkpoint: Checkpoint, found: LanguageSource, dtype: str, trust_re
         raise InputError(f"{checkpoint.path}: it has an adapter of its own, so --llm must name a plain model.")
     adapter = infer_adapter(checkpoint, model, saved.adapter, "llm_alpha") if saved.adapter else found.adapter
     if adapter:
-        model = apply_adapter(model, adapter, may_add_tokens=own_tokenizer)
+        model = apply_adapter(model, adapter, may_add_tokens=own_tokenizer, scale=scale)
         details |= {f"llm_{key}": value for key, value in adapter.details().items()}
         warnings += adapter.warnings()
     check_vocabulary(tokenizer, len(model.get_input_embeddings().weight), name)

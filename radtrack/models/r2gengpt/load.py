@@ -1,5 +1,6 @@
 """From a .pth file to a generator. What is quick to check comes before what is slow to load."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,8 @@ from radtrack.errors import InputError
 from radtrack.hashing import digest, file_sha256, files_digest
 from radtrack.loading.devices import choose_device, choose_dtype
 from radtrack.loading.strict import below, count_parameters, load_tensors
-from radtrack.models.base import Description, TrainingSampler, choose_views, refuse_other_options
+from radtrack.models.adapter_scale import AdapterScale
+from radtrack.models.base import Configure, Description, TrainingSampler, choose_views, refuse_other_options
 from radtrack.models.decoding import resolve_decoding, run_settings, stored_decoding
 from radtrack.models.r2gengpt.checkpoint import NORM, PROJECTOR, R2GENCSR, R2GENGPT, Checkpoint, read_checkpoint
 from radtrack.models.r2gengpt.context import context_embeddings, context_studies
@@ -45,30 +47,31 @@ def config_warnings(checkpoint: Checkpoint) -> tuple[Notice, ...]:
     return ()
 
 
-def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) -> PipelineGenerator:
+def open_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) -> Configure:
     checkpoint = read_checkpoint(path)
     config, family = checkpoint.config, checkpoint.family
-    accepted = {*Decoding.model_fields, "device", "dtype", "llm", "base"}
+    accepted = {*Decoding.model_fields, "device", "dtype", "llm", "base", "adapter_scale"}
     accepted |= {"encoder"} if needs_base_encoder(checkpoint) else set()
     accepted |= {"partial_lora"} if uses_partial_lora(checkpoint) else set()
-    refuse_other_options(options, accepted, f"this {family} checkpoint")
+    accepted = refuse_other_options(options, accepted, f"this {family} checkpoint")
     resolve_decoding(configured_decoding(checkpoint), options)
     device = choose_device(options.device)
     studies = context_studies(checkpoint, training)
     found = find_llm(checkpoint, options)
 
-    encoder = load_encoder(checkpoint, options)
+    scale = None if options.adapter_scale is None else AdapterScale()
+    encoder = load_encoder(checkpoint, options, scale)
     pooled_only = family == R2GENGPT and bool(config.get("global_only"))
     if (pooled_only or studies) and encoder.details["encoder_architecture"] == "arm":
         raise InputError(f"{path}: its config asks for a pooled image vector, which an ARM encoder does not give.")
-    llm = load_llm(checkpoint, found, choose_dtype(options.dtype, device), options.trust_remote_code)
+    llm = load_llm(checkpoint, found, choose_dtype(options.dtype, device), options.trust_remote_code, scale)
     network = Network(encoder.module, encoder.width, llm.model, llm.tokenizer, _start_token(checkpoint, llm.tokenizer))
     for layer, prefix in ((network.llama_proj, PROJECTOR), (network.layer_norm, NORM)):
         cause = "The code that trained it probably changed the projector."
         load_tensors(layer, below(prefix, checkpoint.tensors), f"{path}, {prefix}*", cause)
     network.to(device).eval()
 
-    decoding = resolve_decoding(stored_decoding(llm.model.generation_config) | configured_decoding(checkpoint), options)
+    stored = stored_decoding(llm.model.generation_config) | configured_decoding(checkpoint)
     sha256 = file_sha256(path)
     context_images = files_digest(study.image_paths[0] for study in studies)
     views: list[Views] = ["averaged", "all"] if config.get("use_feature_mean", True) else ["all", "averaged"]
@@ -76,9 +79,9 @@ def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) 
     description = Description(
         family,
         fingerprint=digest([sha256, encoder.base_fingerprint, llm.fingerprint, context_images]),
-        views=choose_views(options, [*views, "frontal"], family),
-        prompt=options.prompt or config.get("instruction") or INSTRUCTION,
-        settings={**run_settings(decoding, llm.model), "partial_lora": details.pop("partial_lora", None)},
+        views=views[0],
+        prompt=config.get("instruction") or INSTRUCTION,
+        settings={"partial_lora": details.pop("partial_lora", None)},
         details={
             **details,
             "sha256": sha256,
@@ -93,10 +96,24 @@ def load_r2gengpt(path: Path, options: ModelOptions, training: TrainingSampler) 
         },
         warnings=config_warnings(checkpoint) + encoder.warnings + llm.warnings,
         tokenizer=llm.tokenizer.name_or_path,
+        accepted=accepted,
     )
-    context = context_embeddings(checkpoint, studies, encoder, network) if studies else None
-    end_text = config.get("end_sym") or "</s>"
-    return PipelineGenerator(description, encoder, network, decoding, end_text, pooled_only, context)
+
+    def configure(options: ModelOptions) -> PipelineGenerator:
+        if scale and options.adapter_scale is not None:
+            scale.set(options.adapter_scale)
+        decoding = resolve_decoding(stored, options)
+        configured = replace(
+            description,
+            views=choose_views(options, [*views, "frontal"], family),
+            prompt=options.prompt or description.prompt,
+            settings={**run_settings(decoding, llm.model, options.adapter_scale), **description.settings},
+        )
+        context = context_embeddings(config, studies, encoder, network) if studies else None
+        end_text = config.get("end_sym") or "</s>"
+        return PipelineGenerator(configured, encoder, network, decoding, end_text, pooled_only, context)
+
+    return configure
 
 
 def _start_token(checkpoint: Checkpoint, tokenizer: Any) -> int:

@@ -1,0 +1,61 @@
+"""The command that searches for the best settings."""
+
+import json as json_module
+import os
+import shlex
+import sys
+from contextlib import redirect_stdout
+from itertools import compress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from radtrack.cli.app import Json, NoTrack, app
+from radtrack.cli.commands import EVALUATE
+from radtrack.options import ModelOptions, flag
+from radtrack.paths import user_path
+
+_FOLDER = "The search's folder. Default: ./radtrack-runs/sweep-NAME."
+
+
+def _switch(name: str) -> Any:
+    return typer.Option(flag(name), help=ModelOptions.model_fields[name].description)
+
+
+@app.command(rich_help_panel=EVALUATE)
+def sweep(
+    spec: Annotated[Path, typer.Argument(help="A YAML file; docs/sweeps.md lists its keys.")],
+    out: Annotated[Path | None, typer.Option(help=_FOLDER)] = None,
+    allow_remote: Annotated[bool, _switch("allow_remote")] = False,
+    trust_remote_code: Annotated[bool, _switch("trust_remote_code")] = False,
+    no_track: NoTrack = False,
+    json: Json = False,
+) -> None:
+    """Search for the best settings on the validation split, then test the winner. Repeat it to resume or to help."""
+    from radtrack.sweep import require_optuna
+    from radtrack.sweep.spec import CONSENTS, read_spec
+
+    # Taken away, or a plug-in or a training function that uses MLflow would end the search's own run.
+    opened_run = os.environ.pop("MLFLOW_RUN_ID", None)
+    with redirect_stdout(sys.stderr):  # their prints must not spoil --json
+        checked = read_spec(user_path(spec), list(compress(CONSENTS, (allow_remote, trust_remote_code))))
+        require_optuna()
+        from radtrack.sweep.search import search
+
+        outcome = search(checked, out and user_path(out), not no_track, opened_run)
+    from radtrack.cli import display
+    from radtrack.reports.sweep import conclusions, outcome_json
+    from radtrack.sweep.folder import CONFIG
+
+    if json:
+        print(json_module.dumps({"schema": display.SCHEMA, **outcome_json(outcome)}, allow_nan=False))
+    else:
+        print(*conclusions(outcome), sep="\n")
+    winner = outcome.test.result if outcome.test else outcome.best.result or {}
+    notes = [notice["message"] for notice in winner["warnings"]] + [notice.message for notice in outcome.warnings]
+    lines = [f"Warning: {note}" for note in notes]
+    lines.append(f"Use the winner: radtrack run --config {shlex.quote(str(outcome.folder / CONFIG))}")
+    print(*lines, sep="\n", file=sys.stderr)
+    if outcome.run_id:
+        display.say_where(outcome.run_id)

@@ -1,0 +1,155 @@
+"""Picks the winner, scores it once on the test split, and writes its settings."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from radtrack import store
+from radtrack.analysis.paired import paired_difference
+from radtrack.data.split import Split
+from radtrack.errors import InputError, RadtrackError
+from radtrack.hosts import without_passwords
+from radtrack.paths import user_path
+from radtrack.private_files import write_atomically
+from radtrack.records import Notice, Parameters, Result
+from radtrack.reports.sweep_records import FinalTest, Outcome, Summary, Trial
+from radtrack.sweep.evaluator import Evaluator
+from radtrack.sweep.folder import CONFIG, SweepFolder
+from radtrack.sweep.ledger import Ledger
+from radtrack.sweep.mirror import Mirror
+from radtrack.sweep.ranking import pareto_front, tied_with
+from radtrack.sweep.sampling import importances
+from radtrack.sweep.spec import CONSENTS, Spec
+
+logger = logging.getLogger(__name__)
+
+
+def conclude(
+    spec: Spec, ledger: Ledger, evaluator: Evaluator, folder: SweepFolder, mirror: Mirror, test_split: Split | None
+) -> Outcome:
+    trials, aims = ledger.trials(), spec.goal.aims
+    mirror.catch_up(trials)
+    front = pareto_front(trials, aims)
+    if not front:
+        raise RadtrackError(_why_no_winner(spec, trials, folder))
+    best = front[0]
+    config = _config(spec, best, evaluator)
+    write_atomically(folder.path / CONFIG, config.encode())
+    test = None
+    if test_split:
+        test = _final_test(spec, ledger, evaluator, folder, test_split, best)
+        test = replace(test, result=mirror.test_run(test.result, best), start=mirror.test_run(test.start, None))
+    tied, weights = tied_with(best, trials, aims[0]), importances(spec.space, trials, aims[0])
+    warnings = list(_warnings(spec, test))
+    return mirror.outcome(Outcome(spec.name, folder.path, aims, trials, front, tied, weights, config, test, warnings))
+
+
+def summary(result: Result) -> Summary:
+    """For the storage, which may be on another machine: without the warnings that name studies."""
+    ids = {*result.samples["id"], *filter(None, result.samples["patient"])}
+    naming = ("no_reference",)  # its studies are not among the samples
+    kept = (n for n in result.warnings if n.code not in naming and not any(f"({name}" in n.message for name in ids))
+    return replace(result, warnings=tuple(kept)).to_dict()
+
+
+def _final_test(
+    spec: Spec, ledger: Ledger, evaluator: Evaluator, folder: SweepFolder, split: Split, best: Trial
+) -> FinalTest:
+    tested = ledger.note("tests") or {}
+    if str(best.number) not in tested:
+        task = evaluator.move_to(split)
+
+        def run(name: str, checkpoint: str, params: Parameters) -> Result:
+            logger.info(
+                "Scoring %s on the test split.", "the starting settings" if name == "start" else name.replace("-", " ")
+            )
+            model = spec.model(params)
+            return evaluator.run(checkpoint, model, task, folder.test(name, model.batch_size) / "run")
+
+        assert best.checkpoint
+        if (
+            best.fingerprint
+            and best.fingerprint != evaluator.describe(best.checkpoint, spec.model(best.params)).fingerprint
+        ):
+            raise RadtrackError(
+                f"{best.checkpoint}: it has changed since trial {best.number} won with it, so it is not tested. "
+                "Restore it, or set another `name` to search anew."
+            )
+        winner = run(f"trial-{best.number}", best.checkpoint, best.params)
+        checkpoint, params = _starting_point(spec, ledger.trials())
+        same = (checkpoint, spec.model(params)) == (best.checkpoint, spec.model(best.params))
+        start = winner if same else run("start", checkpoint, params)
+        differences = {key: _difference(winner, start, key, spec.scoring.seed) for key in spec.goal.metrics}
+        tested[str(best.number)] = {"result": summary(winner), "start": summary(start), "differences": differences}
+        ledger.set_note("tests", tested)
+    saved = tested[str(best.number)]
+    return FinalTest(_in_full(saved["result"]), _in_full(saved["start"]), saved["differences"], len(tested))
+
+
+def _starting_point(spec: Spec, trials: Sequence[Trial]) -> tuple[str, Parameters]:
+    """A search over training that names no checkpoint starts from its first trial."""
+    if spec.start:
+        return spec.start, {}
+    first = next(trial for trial in trials if trial.state != "failed")
+    return str(first.checkpoint), first.params
+
+
+def _difference(winner: Result, start: Result, key: str, seed: int) -> dict[str, float | None]:
+    try:
+        found = asdict(paired_difference(winner, start, key, seed))
+    except InputError as error:
+        logger.warning("No paired test: %s", error)
+        found = dict.fromkeys(("difference", "low", "high", "p", "n"), math.nan)
+    return {name: value if math.isfinite(value) else None for name, value in found.items()}
+
+
+def _in_full(saved: Summary) -> Summary:
+    """From its run folder, unless that is on another machine."""
+    folder = Path(saved["folder"])
+    return store.load(folder).to_dict() if store.is_finished(folder) else saved
+
+
+def _config(spec: Spec, best: Trial, evaluator: Evaluator) -> str:
+    """Without the split, so that `radtrack run` scores the test split."""
+    options = {**evaluator.task.options.parameters(), **spec.model(best.params).parameters()}
+    names = dict.fromkeys(["bench", *spec.fixed, "metrics", *best.params])
+    values: dict[str, Any] = {"ckpt": best.checkpoint} | {name: options[name] for name in names if name in options}
+    values = {name: value for name, value in values.items() if name not in ("split", *CONSENTS)}
+    for name in values.keys() & {"ckpt", "data", "images", "base", "llm", "encoder", "tokenizer"}:
+        values[name] = _absolute(values[name])
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+
+
+def _absolute(name: str) -> str:
+    if name.startswith("python:"):
+        location, _, function = name.removeprefix("python:").rpartition(":")
+        return f"python:{_absolute(location)}:{function}" if location.endswith(".py") else name
+    return str(user_path(name).absolute()) if user_path(name).exists() else without_passwords(name)
+
+
+def _warnings(spec: Spec, test: FinalTest | None) -> list[Notice]:
+    notices = []
+    if spec.settings.tune_on_test:
+        notices.append(Notice("tuned_on_test", "The search ran on the test split, so its test scores flatter."))
+    if test and test.winners_tested > 1:
+        message = f"This search has now tested {test.winners_tested} winners. Report the last, whichever scored higher."
+        notices.append(Notice("tested_again", message))
+    return notices
+
+
+def _why_no_winner(spec: Spec, trials: Sequence[Trial], folder: SweepFolder) -> str:
+    complete = [trial for trial in trials if trial.state == "complete"]
+    if not complete:
+        return f"No trial came to its end. The errors are in {folder.path / 'trials'}/*/error.txt."
+    closest = min(complete, key=lambda trial: trial.scores[-1].shortfall)
+    score = closest.scores[-1]
+    missed = ", ".join(f"{key} {score.measured[key]:.3g}" for key, shortfall in score.shortfalls.items() if shortfall)
+    return (
+        f"{spec.document.path}: no complete trial meets the constraints; the closest is trial {closest.number}, with "
+        f"{missed}. Raise `trials`, or start a search with another `name` and a wider space or looser constraints."
+    )

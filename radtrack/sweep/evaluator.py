@@ -1,0 +1,130 @@
+"""Scores settings on growing subsets of a split, with one model and one set of scorers for all of them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from radtrack import pipeline, store
+from radtrack.data.split import Split
+from radtrack.hashing import digest
+from radtrack.models.base import Description
+from radtrack.models.kept import KeptModel
+from radtrack.models.plugin import ReportWriter
+from radtrack.options import ModelOptions, ScoringOptions
+from radtrack.records import Notice, Result, Study
+from radtrack.scoring.splits import benchmark_split
+from radtrack.scoring.task import Task, plan
+from radtrack.sweep.ranking import GROWTH
+
+_SMALLEST_SUBSET = 16
+_FULL_BATCH = 8
+
+
+class Evaluator:
+    """Close it when the search ends."""
+
+    def __init__(self, scoring: ScoringOptions, needed: Sequence[str], prune: bool) -> None:
+        self.task = _with_metrics(scoring, needed)
+        self.subsets = list(_subsets(self.task, needed)) if prune else []
+        self.model = KeptModel()
+        self._downloads, self._checkpoint = ExitStack(), ""
+
+    def describe(self, checkpoint: str, model: ModelOptions) -> Description:
+        self._hold(checkpoint)
+        with pipeline.local_checkpoint(checkpoint) as (local, _):
+            return self.model(local, model, pipeline.training_sampler(self.task.split, model)).description
+
+    def results(self, checkpoint: str | ReportWriter, model: ModelOptions, folder: Path) -> Iterator[Result]:
+        """One per subset, and last the whole split's, which is what a plain run gives."""
+        earlier: Result | None = None
+        for task in (*self.subsets, self.task):
+            # What is sampled for a study depends on its batch, and a plain run has other batches.
+            if earlier and task is self.task and earlier.parameters.get("generation.temperature"):
+                earlier = None
+            out = folder / f"{len(task.studies)}-studies"
+            earlier = self.run(checkpoint, model, task, out, [earlier.folder] if earlier and earlier.folder else [])
+            yield earlier
+
+    def run(
+        self, checkpoint: str | ReportWriter, model: ModelOptions, task: Task, out: Path, earlier: Sequence[Path] = ()
+    ) -> Result:
+        if store.is_finished(out):
+            return store.load(out)
+        self._hold(checkpoint)
+        result = pipeline.run(checkpoint, task.options, model, out, self.model, task, earlier)
+        notices = list(result.warnings)
+        if any(task is subset for subset in self.subsets):
+            message = f"These {result.n} studies are a random subset, on which a search decides what to prune."
+            notices = [Notice("limited", message) if notice.code == "limited" else notice for notice in notices]
+        if task.split.name == self.task.split.name == "test":
+            notices.append(
+                Notice("tuned_on_test", "These settings were searched on the test split; its scores flatter.")
+            )
+        result = replace(result, warnings=tuple(notices))
+        store.save_summary(result)
+        return result
+
+    def move_to(self, split: Split) -> Task:
+        """The same scoring of another split, whose images take the place of this one's in memory."""
+        self.model.forget_images()
+        return _sharing_scorers(self.task, split, {"split": split.name})
+
+    def close(self) -> None:
+        self.model.unload()
+        self._downloads.close()
+
+    def _hold(self, checkpoint: str | ReportWriter) -> None:
+        """What MLflow holds is downloaded once for as long as trials use it."""
+        if isinstance(checkpoint, str) and checkpoint != self._checkpoint:
+            self._downloads.close()
+            self._downloads.enter_context(pipeline.local_checkpoint(checkpoint))
+            self._checkpoint = checkpoint
+
+
+def _with_metrics(scoring: ScoringOptions, needed: Sequence[str]) -> Task:
+    """The chosen metrics, or the benchmark's, together with those that the search ranks by."""
+    split = benchmark_split(scoring)
+    task = plan(split, scoring)
+    keys = [metric.key for metric in task.metrics]
+    if set(needed) <= set(keys):
+        return task
+    shown = scoring.metrics or [key for key in keys if "/" not in key]
+    return plan(split, scoring.model_copy(update={"metrics": tuple(dict.fromkeys([*needed, *shown]))}))
+
+
+def _subsets(task: Task, needed: Sequence[str]) -> Iterator[Task]:
+    """Whole patients in a seeded order, since files are often sorted. Corpus weights stay the whole split's."""
+    patients: dict[str, list[Study]] = {}
+    for study in task.studies:
+        patients.setdefault(digest([task.options.seed, study.patient or _study_id(study)]), []).append(study)
+    groups = [patients[key] for key in sorted(patients)]
+    ordered = [study for group in groups for study in group]
+    split = replace(task.split, studies=[*ordered, *task.split.studies[len(ordered) :]])
+    size = taken = 0
+    for wanted in _sizes(len(ordered)):
+        if size >= wanted:
+            continue
+        while size < wanted:
+            size, taken = size + len(groups[taken]), taken + 1
+        if size < len(ordered):
+            limit = len(set(map(_study_id, ordered[:size])))
+            yield _sharing_scorers(task, split, {"limit": limit, "metrics": tuple(needed)})
+
+
+def _study_id(study: Study) -> str:
+    return study.metadata["study_id"] if study.region else study.id
+
+
+def _sharing_scorers(task: Task, split: Split, changes: Mapping[str, Any]) -> Task:
+    other = plan(split, task.options.model_copy(update=changes))
+    return replace(other, measures={name: task.measures.get(name, own) for name, own in other.measures.items()})
+
+
+def _sizes(total: int) -> list[int]:
+    smaller = total / GROWTH
+    return (
+        [*_sizes(int(smaller)), math.ceil(smaller / _FULL_BATCH) * _FULL_BATCH] if smaller >= _SMALLEST_SUBSET else []
+    )

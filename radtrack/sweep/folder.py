@@ -1,0 +1,68 @@
+"""Where a search keeps its run folders and checkpoints."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+
+from radtrack import store
+from radtrack.errors import InputError
+from radtrack.hashing import digest
+from radtrack.private_files import write_atomically
+from radtrack.records import Parameters
+
+CONFIG = "best.yaml"
+_OWNER, _SETUP = "sweep.json", ".setup"
+_TRIALS, _TEST, _CHECKPOINTS = _PARTS = ("trials", "test", "checkpoints")
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot make a folder there ({error.strerror}). Change --out.") from None
+
+    def claim(self, name: str, key: str) -> None:
+        """What an earlier search of this name left is set aside, so that it is never taken for this one's."""
+        file, owner = self.path / _OWNER, {"name": name, "key": key}
+        left = [self.path / part for part in (*_PARTS, CONFIG) if (self.path / part).exists()]
+        try:
+            before = json.loads(file.read_bytes())
+        except (OSError, ValueError):
+            before = {}
+        if before == owner:
+            return
+        if (before or left) and before.get("name") != name:
+            raise InputError(f"{self.path}: it holds other work than the search '{name}'. Change --out.")
+        earlier = next(path for number in count(1) if not (path := self.path / f"earlier-{number}").exists())
+        for part in left:
+            earlier.mkdir(mode=0o700, exist_ok=True)
+            part.rename(earlier / part.name)
+        write_atomically(file, json.dumps(owner).encode())
+
+    def trial(self, number: int, batch_size: int) -> Path:
+        return _fit_to_resume(self.path / _TRIALS / str(number), batch_size)
+
+    def test(self, name: str, batch_size: int) -> Path:
+        return _fit_to_resume(self.path / _TEST / name, batch_size)
+
+    def checkpoint(self, params: Parameters) -> Path:
+        return self.path / _CHECKPOINTS / digest(params)
+
+
+def _fit_to_resume(folder: Path, batch_size: int) -> Path:
+    """A run cannot go on under another release or batch size, so what is unfinished starts again."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file, setup = folder / _SETUP, digest([version("radtrack"), batch_size]).encode()
+    if not file.exists() or file.read_bytes() != setup:
+        for run in folder.iterdir():
+            if run.is_dir() and not store.is_finished(run):
+                shutil.rmtree(run)
+        write_atomically(file, setup)
+    return folder

@@ -1,0 +1,156 @@
+"""A search's trials in Optuna's storage. Whoever holds a trial's lock works on it; a running one without is adopted."""
+
+import base64
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import optuna
+from optuna.storages import RDBStorage
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from radtrack.errors import InputError, examples
+from radtrack.hashing import digest
+from radtrack.reports.sweep_records import Score, State, Trial
+from radtrack.sweep.locks import Lock
+from radtrack.sweep.sampling import directions, distributions, propose
+from radtrack.sweep.spec import Spec
+
+FORMAT = 1
+_OURS = "radtrack"  # the user attribute of a study or a trial that holds all that radtrack adds
+_STATES: dict[TrialState, State] = {
+    TrialState.RUNNING: "running",
+    TrialState.COMPLETE: "complete",
+    TrialState.PRUNED: "pruned",
+    TrialState.FAIL: "failed",
+}
+
+
+class Ledger:
+    def __init__(self, storage: RDBStorage, lock: Lock, spec: Spec, identity: Mapping[str, Any]) -> None:
+        """`identity` is all that must stay the same for trials to be comparable."""
+        self._storage, self._lock, self._spec = storage, lock, spec
+        hashes = {name: digest(value) for name, value in identity.items()}
+        with self.lock("study"):
+            if spec.name in optuna.get_all_study_names(storage):
+                self._study = optuna.load_study(study_name=spec.name, storage=storage)
+                if self._can_resume(hashes):
+                    return
+                optuna.delete_study(study_name=spec.name, storage=storage)
+            aims = directions(spec.goal.aims)
+            self._study = optuna.create_study(study_name=spec.name, storage=storage, directions=aims)
+            self._study.set_user_attr(_OURS, {"format": FORMAT, "key": uuid4().hex, "identity": hashes})
+
+    @property
+    def key(self) -> str:
+        """It tells this search from any other of the same name."""
+        return str(self._study.user_attrs[_OURS]["key"])
+
+    def lock(self, name: str, wait: bool = True) -> AbstractContextManager[bool]:
+        return self._lock(f"{self._spec.name}/{name}", wait)
+
+    def trials(self) -> list[Trial]:
+        return [self._trial(frozen) for frozen in self._study.get_trials(deepcopy=False)]
+
+    @contextmanager
+    def next_trial(self) -> Iterator[Trial | None]:
+        """An abandoned trial, or else a new one, locked until the block ends. None if there is neither."""
+        with ExitStack() as held:
+            with self.lock("study"):
+                trial = self._abandoned(held) or self._new(held)
+            yield trial
+
+    def save(self, trial: Trial) -> None:
+        """A state other than running is final."""
+        study = self._storage.get_study_id_from_name(self._spec.name)
+        live = optuna.Trial(self._study, self._storage.get_trial_id_from_study_id_trial_number(study, trial.number))
+        scores = [asdict(score) | {"resampled": _packed(score.resampled)} for score in trial.scores]
+        fields = {name: getattr(trial, name) for name in ("attempts", "checkpoint", "fingerprint", "result", "error")}
+        live.set_user_attr(_OURS, {**fields, "scores": scores})
+        if trial.state == "running":
+            return
+        # For the sampler, and for Optuna's own tools. An interrupted attempt may have said the same already.
+        with warnings.catch_warnings(action="ignore"):
+            for score in trial.scores if len(self._study.directions) == 1 else ():
+                live.report(score.values[0], score.studies)
+            for key, shortfall in trial.scores[-1].shortfalls.items() if trial.scores else ():
+                live.set_constraint(key, shortfall)
+        state = next(state for state, name in _STATES.items() if name == trial.state)
+        self._study.tell(live, trial.scores[-1].values if trial.state == "complete" else None, state)
+
+    def note(self, name: str) -> Any:
+        return self._study.user_attrs.get(f"{_OURS}.{name}")
+
+    def set_note(self, name: str, value: Any) -> None:
+        self._study.set_user_attr(f"{_OURS}.{name}", value)
+
+    def _can_resume(self, hashes: Mapping[str, str]) -> bool:
+        """False for a search that holds nothing and has nobody working on it: it starts afresh."""
+        name, saved = self._spec.name, self._study.user_attrs.get(_OURS)
+        if saved is None:
+            if self._study.trials:
+                raise InputError(f"The storage has a study '{name}' that radtrack did not make. Set another `name`.")
+            return False
+        if saved["format"] > FORMAT:
+            raise InputError(
+                f"The search '{name}' has format {saved['format']}; this radtrack reads {FORMAT}. Upgrade."
+            )
+        before = saved["identity"]
+        changed = sorted(key for key in before.keys() | hashes.keys() if before.get(key) != hashes.get(key))
+        trials = self.trials()
+        running = [trial for trial in trials if trial.state == "running"]
+        if not any(trial.scores and trial.state != "failed" for trial in trials):
+            all_failed = len(trials) >= self._spec.trials and not running
+            if all_failed or (changed and not any(map(self._is_taken, running))):
+                return False
+        if changed:
+            raise InputError(
+                f"{self._spec.document.path}: the search '{name}' began with other {examples(changed, most=6)}, so "
+                "its trials would not compare with new ones. Undo the change, or set another `name` to start anew."
+            )
+        return True
+
+    def _is_taken(self, trial: Trial) -> bool:
+        with self.lock(str(trial.number), wait=False) as held:
+            return not held
+
+    def _abandoned(self, held: ExitStack) -> Trial | None:
+        for number in [trial.number for trial in self.trials() if trial.state == "running"]:
+            with ExitStack() as attempt:
+                # Its worker may have finished it since the list was read.
+                if attempt.enter_context(self.lock(str(number), wait=False)):
+                    trial = self.trials()[number]
+                    if trial.state == "running":
+                        held.push(attempt.pop_all())
+                        return trial
+        return None
+
+    def _new(self, held: ExitStack) -> Trial | None:
+        spec, earlier = self._spec, self._study.get_trials()
+        if len(earlier) >= spec.trials:
+            return None
+        params = propose(spec.space, spec.settings.sampler, spec.goal.aims, earlier, spec.scoring.seed)
+        held.enter_context(self.lock(str(len(earlier))))
+        # In one transaction, so that no trial exists without its settings.
+        self._study.add_trial(
+            create_trial(state=TrialState.RUNNING, params=dict(params), distributions=distributions(spec.space))
+        )
+        return Trial(len(earlier), params)
+
+    def _trial(self, frozen: FrozenTrial) -> Trial:
+        params = {name: frozen.params[name] for name in self._spec.space if name in frozen.params}
+        saved = dict(frozen.user_attrs.get(_OURS, {}))
+        scores = [Score(**score | {"resampled": _unpacked(score["resampled"])}) for score in saved.pop("scores", [])]
+        return replace(Trial(frozen.number, params, _STATES[frozen.state], scores), **saved)
+
+
+def _packed(values: np.ndarray) -> str:
+    return base64.b64encode(values.astype("<f4").tobytes()).decode()
+
+
+def _unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), dtype="<f4")

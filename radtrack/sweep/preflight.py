@@ -1,0 +1,80 @@
+"""Checks a spec against its data and its starting checkpoint, before any trial."""
+
+from dataclasses import asdict
+from typing import Any
+
+from radtrack.baselines import PREFIX as BASELINE
+from radtrack.data.images import split_images
+from radtrack.data.split import Split
+from radtrack.errors import InputError
+from radtrack.loading.sources import is_hub_id
+from radtrack.models.base import Description
+from radtrack.options import ModelOptions
+from radtrack.paths import user_path
+from radtrack.prompts import check_template
+from radtrack.scoring.splits import benchmark_split
+from radtrack.scoring.task import first_studies
+from radtrack.sweep.evaluator import Evaluator
+from radtrack.sweep.space import Range
+from radtrack.sweep.spec import Spec
+
+# These may differ between workers, or after a restart. Signatures and a fingerprint stand in for the paths.
+_FREE = {"data", "images", "device", "batch_size", "cache", "redact", "allow_remote", "trust_remote_code", "metrics"}
+
+
+def check(spec: Spec, evaluator: Evaluator) -> tuple[dict[str, Any], Split | None]:
+    """What must stay the same for trials to be comparable, and the test split."""
+    _check_registration(spec)
+    task, at = evaluator.task, spec.document.at
+    prompts = spec.space.get("prompt", ())
+    with at("space", "prompt") if prompts else at("prompt"):
+        for prompt in (spec.fixed.get("prompt"), *(() if isinstance(prompts, Range) else prompts)):
+            check_template(prompt, task.studies)
+    test = None
+    if spec.settings.test:
+        try:
+            test = benchmark_split(spec.scoring.model_copy(update={"split": "test"}))
+        except InputError as error:
+            raise InputError(f"{error} To search without a final test, set `test: false`.") from None
+    described = None
+    if not (spec.start or "").startswith(BASELINE):
+        for split in filter(None, (task.split, test)):
+            split_images(split, first_studies(split, spec.scoring.limit), spec.model({}).images)
+        described = _describe_start(spec, evaluator)
+    given = {**spec.scoring.parameters(), **spec.model({}).parameters()}
+    space = spec.space.items()
+    return {
+        **{name: given.get(name) for name in spec.fixed.keys() - _FREE - {"split"}},
+        "studies or references": str(task.signature),
+        "checkpoint": described.fingerprint if described else spec.start,
+        "objective": [dict(weights) for weights in spec.goal.objectives],
+        "constraints": spec.goal.constraints,
+        "train": spec.document.values.get("train"),
+        "prune": spec.settings.prune,
+        **{f"space.{name}": asdict(each) if isinstance(each, Range) else each for name, each in space},
+    }, test
+
+
+def _describe_start(spec: Spec, evaluator: Evaluator) -> Description | None:
+    if spec.start is None:
+        return None
+    # Opened with a scale, the model can serve the trials as it is.
+    scaled = "adapter_scale" in spec.space and not spec.training
+    with spec.document.at("ckpt"):
+        described = evaluator.describe(spec.start, spec.model({"adapter_scale": 1.0} if scaled else {}))
+    for name in () if spec.training else spec.space:
+        with spec.document.at("space", name):
+            if name in ModelOptions.model_fields and name not in described.accepted:
+                raise InputError(f"it would have no effect on {spec.start}. Leave it out.")
+    return described
+
+
+def _check_registration(spec: Spec) -> None:
+    names = spec.space.get("ckpt", (spec.start,))
+    if not spec.settings.register_as or spec.training or isinstance(names, Range):
+        return
+    for name in names:
+        with spec.document.at("register"):
+            if not name.startswith(("runs:/", "models:/")) and not user_path(name).exists():
+                kind = "a hub model" if is_hub_id(name) else "no file or folder"
+                raise InputError(f"{name} is {kind}, so there are no weights to register. Leave `register` out.")

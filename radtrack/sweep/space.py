@@ -1,0 +1,88 @@
+"""The values that a search may give to each setting."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from radtrack.errors import InputError, unknown
+from radtrack.options import ModelOptions, ScoringOptions
+from radtrack.sweep.document import number
+
+_RANGE_KEYS = ("low", "high", "step", "log")
+_FIXED = {*ScoringOptions.model_fields, "images", "batch_size", "trust_remote_code"}
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    step: float | None  # None is continuous
+    log: bool
+
+    def tidy(self, value: float) -> float:
+        """Without digits that nobody would type."""
+        if self.step:
+            return round(value, 12)
+        scale = min(value, self.high - self.low) if self.log else self.high - self.low
+        return min(max(round(value, 3 - math.floor(math.log10(scale))), self.low), self.high)
+
+
+Dimension = Range | tuple[Any, ...]
+
+
+def count(dimension: Dimension) -> float:
+    if not isinstance(dimension, Range):
+        return len(dimension)
+    return round((dimension.high - dimension.low) / dimension.step) + 1 if dimension.step else math.inf
+
+
+def nth_value(dimension: Dimension, index: int) -> Any:
+    if not isinstance(dimension, Range):
+        return dimension[index]
+    assert dimension.step
+    return dimension.tidy(dimension.low + index * dimension.step)
+
+
+def parse_dimension(name: str, given: object) -> Dimension:
+    if name in _FIXED:
+        raise InputError("it says how or where all trials are run, so it cannot be searched. Set it outside `space`.")
+    if isinstance(given, dict):
+        found = _range(name, given)
+        _checked(name, [found.low, found.high])
+        return found
+    if not isinstance(given, list) or not given:
+        raise InputError("give a list of choices, such as [1, 3, 5], or a range, such as {low: 1, high: 5}.")
+    if not all(choice is None or isinstance(choice, str | int | float) for choice in given):
+        raise InputError("each choice is one number or text. Put quotes round text that has : or {.")
+    choices = _checked(name, given)
+    if len(set(choices)) < len(choices):
+        raise InputError("a choice is listed twice. Keep one.")
+    return choices
+
+
+def _checked(name: str, values: Sequence[Any]) -> tuple[Any, ...]:
+    if name not in ModelOptions.model_fields:
+        return tuple(number(value) if isinstance(value, float) else value for value in values)
+    return tuple(ModelOptions.parse({name: value}).parameters().get(name) for value in values)
+
+
+def _range(name: str, given: dict[Any, Any]) -> Range:
+    for key in given.keys() - set(_RANGE_KEYS):
+        raise unknown("key of a range:", str(key), _RANGE_KEYS)
+    if not given.keys() >= {"low", "high"}:
+        raise InputError("a range needs both low and high.")
+    numbers = {key: number(value) for key, value in given.items() if key != "log"}
+    field = ModelOptions.model_fields.get(name)
+    whole = int in get_args(field.annotation) if field else all(isinstance(value, int) for value in numbers.values())
+    if whole and any(value % 1 for value in numbers.values()):
+        raise InputError("it takes whole numbers only.")
+    numbers = {key: int(value) if whole else float(value) for key, value in numbers.items()}
+    low, high, step, log = numbers["low"], numbers["high"], numbers.get("step"), given.get("log", False)
+    if low >= high:
+        raise InputError(f"low ({low}) must be below high ({high}).")
+    if not isinstance(log, bool) or (log and (low <= 0 or step is not None)):
+        raise InputError("log is true or false, and a logarithmic range needs low above 0 and no step.")
+    if step is not None and (step <= 0 or not math.isclose(round((high - low) / step) * step, high - low)):
+        raise InputError(f"steps of {step} do not lead from {low} to {high}. Change step or high.")
+    return Range(low, high, step or (1 if whole else None), log)

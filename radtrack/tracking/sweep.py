@@ -1,0 +1,161 @@
+"""A search in MLflow: a parent run with a child per trial. Every call may be repeated."""
+
+import io
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME, MLFLOW_RUN_NOTE
+
+from radtrack import store
+from radtrack.hosts import without_passwords
+from radtrack.records import Parameters
+from radtrack.reports.sweep import conclusions, trial_table
+from radtrack.reports.sweep_figures import sweep_figures
+from radtrack.reports.sweep_records import Outcome, Summary, Trial
+from radtrack.tracking.artifacts import upload_files
+from radtrack.tracking.connection import connected, experiment_id
+from radtrack.tracking.log import log_result, new_parameters
+from radtrack.tracking.sweep_registry import register_winner
+from radtrack.tracking.upload import new_upload, own_run
+
+_KEY_TAG, _NUMBER_TAG, _STATE_TAG = "radtrack.sweep.key", "radtrack.trial", "radtrack.trial.state"
+_STATUSES = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+
+
+class SweepRuns:
+    def __init__(
+        self, key: str, name: str, parameters: Parameters, tags: Mapping[str, str], opened_run: str | None
+    ) -> None:
+        """The first worker's run is the parent. A later `mlflow run` gets the outcome and a link to it."""
+        self._name, self._tags, self._opened_run = name, dict(tags), opened_run
+        upload = new_upload(opened_run)
+        with connected() as client:
+            everywhere = [experiment.experiment_id for experiment in client.search_experiments()]
+            if found := client.search_runs(everywhere, f"tags.`{_KEY_TAG}` = '{key}'"):
+                run = found[0]
+            else:
+                experiment = upload.experiment_id or experiment_id(client, upload.experiment_name)
+                own = {**tags, _KEY_TAG: key, "radtrack.kind": "sweep"}
+                run = own_run(client, experiment, f"sweep {name}", key, opened_run, own)
+            self.parent, self._experiment = str(run.info.run_id), str(run.info.experiment_id)
+            client.log_batch(self.parent, params=new_parameters(run, parameters))
+
+    def unlogged(self, ended: Sequence[Trial]) -> list[Trial]:
+        with connected() as client:
+            query = f"tags.`{MLFLOW_PARENT_RUN_ID}` = '{self.parent}'"
+            children = client.search_runs([self._experiment], query, max_results=50_000)
+        logged = {(child.data.tags.get(_NUMBER_TAG), child.data.tags.get(_STATE_TAG)) for child in children}
+        return [trial for trial in ended if (str(trial.number), trial.state) not in logged]
+
+    def log_trial(self, trial: Trial, interrupted: bool) -> None:
+        tags = {**self._tags, MLFLOW_PARENT_RUN_ID: self.parent, _NUMBER_TAG: str(trial.number)}
+        with connected() as client:
+            run = own_run(
+                client, self._experiment, f"trial {trial.number}", f"{self.parent}-{trial.number}", None, tags
+            )
+            run_id = run.info.run_id
+            if run.data.tags.get(_STATE_TAG) == trial.state != "running":
+                return
+            started = run.info.start_time
+            metrics = [Metric(key, value, started, step) for key, value, step in _trial_metrics(trial)]
+            client.log_batch(run_id, metrics=metrics, params=new_parameters(run, trial.params))
+            if trial.state == "complete" and trial.result and store.is_finished(folder := Path(trial.result["folder"])):
+                log_result(client, run_id, store.load(folder), {}, timestamp=started)
+            if trial.state == "running" and not interrupted:
+                for each in (self.parent, run_id):
+                    client.update_run(each, status="RUNNING")
+            else:
+                client.set_terminated(run_id, "KILLED" if interrupted else _STATUSES[trial.state])
+            # Last, since it says that all the rest is there.
+            name = f"trial {trial.number}" + (f" ({trial.state})" if trial.state in ("pruned", "failed") else "")
+            closing = {MLFLOW_RUN_NAME: name, _STATE_TAG: trial.state, "radtrack.trial.error": trial.error}
+            closing["radtrack.trial.feasible"] = str(trial.feasible).lower() if trial.scores else None
+            client.log_batch(run_id, tags=[RunTag(key, value) for key, value in closing.items() if value])
+
+    def has(self, run_id: str | None) -> bool:
+        with connected() as client:
+            try:
+                return bool(run_id and client.get_run(run_id).info.lifecycle_stage == "active")
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                return False
+
+    def mark_test_run(self, run_id: str | None, winner: Trial | None) -> None:
+        if run_id is None:
+            return
+        role = f"winner (trial {winner.number})" if winner else "start"
+        tags = {key: self._tags[key] for key in ("radtrack.sweep", "radtrack.tuned_on_test")}
+        tags[MLFLOW_RUN_NAME] = f"{self._name} {role} on test"
+        with connected() as client:
+            client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])
+
+    def log_outcome(self, outcome: Outcome, register_as: str | None) -> None:
+        files = {"best.yaml": outcome.config.encode(), "trials.csv": without_passwords(trial_table(outcome)).encode()}
+        for name, figure in sweep_figures(outcome).items():
+            picture = io.BytesIO()
+            figure.savefig(picture, dpi=130)
+            files[name] = picture.getvalue()
+        best = {f"best.{name}": without_passwords(str(value)) for name, value in outcome.best.params.items()}
+        now = int(time.time() * 1000)
+        with connected() as client:
+            for run_id in dict.fromkeys(filter(None, (self.parent, self._opened_run))):
+                upload_files(client, run_id, files, "", outcome.folder)
+                tags = {**best, "best.trial": str(outcome.best.number), MLFLOW_RUN_NOTE: self._note(outcome, run_id)}
+                if run_id != self.parent:
+                    tags |= {**self._tags, MLFLOW_RUN_NAME: f"sweep {self._name} (joined)"}
+                metrics = [Metric(key, value, now, len(outcome.trials)) for key, value in _outcome_metrics(outcome)]
+                client.log_batch(run_id, metrics=metrics, tags=[RunTag(*tag) for tag in tags.items()])
+            client.set_terminated(self.parent)
+        if register_as:
+            register_winner(MlflowClient(), self.parent, outcome, register_as, best)
+
+    def stop(self, interrupted: bool) -> None:
+        with connected() as client:
+            client.set_terminated(self.parent, "KILLED" if interrupted else "FAILED")
+
+    def _note(self, outcome: Outcome, run_id: str) -> str:
+        def link(text: str, run: str | None) -> list[str]:
+            return [f"[{text}](#/experiments/{self._experiment}/runs/{run})"] if run and run != run_id else []
+
+        links = link("The parent run, which holds the trials", self.parent)
+        if outcome.test:
+            links += link("The winner on test", outcome.test.result["run_id"])
+            links += link("The starting settings on test", outcome.test.start["run_id"])
+        lines = [*conclusions(outcome), *(notice.message for notice in outcome.warnings), *links]
+        return without_passwords("\n".join(f"- {line}" for line in lines))[:5000]
+
+
+def _trial_metrics(trial: Trial) -> list[tuple[str, float, int]]:
+    """The step is the number of studies. Only a score of the whole split stands under a metric's own key."""
+    rows = []
+    for score in trial.scores if trial.state != "running" else ():
+        whole = trial.state == "complete" and score is trial.scores[-1]
+        values = {"objective" + (f"_{n + 1}" if n else ""): value for n, value in enumerate(score.values)}
+        rows += [(key, value, score.studies) for key, value in {**values, "studies": score.studies}.items()]
+        rows += [
+            (key, value, 0) if whole else (f"subset/{key}", value, score.studies)
+            for key, value in score.measured.items()
+        ]
+    return rows
+
+
+def _outcome_metrics(outcome: Outcome) -> list[tuple[str, float]]:
+    values: dict[str, float | None] = {"trials/tied": len(outcome.tied)}
+    for state in ("complete", "pruned", "failed"):
+        values[f"trials/{state}"] = sum(trial.state == state for trial in outcome.trials)
+    values |= {f"best/{key}": value for key, value in outcome.best.scores[-1].measured.items()}
+    if test := outcome.test:
+        values |= _scores("test", test.result) | _scores("test_start", test.start)
+        for key, paired in test.differences.items():
+            values |= {f"test_difference/{key}": paired["difference"]}
+            values |= {f"test_difference/{key}_{name}": paired[name] for name in ("low", "high", "p")}
+    return [(key, value) for key, value in values.items() if value is not None]
+
+
+def _scores(group: str, result: Summary) -> dict[str, float | None]:
+    return {f"{group}/{key}": estimate["value"] for key, estimate in result["metrics"].items() if "/" not in key}
