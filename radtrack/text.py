@@ -85,10 +85,10 @@ def has_words(text: str) -> bool:
 def split_sections(report: str) -> dict[str, str]:
     """The text after "Findings:" and after "Impression:", for those labels that the report has."""
     _, *parts = re.split(r"\b(findings|impression)s? ?:", report, flags=re.IGNORECASE)
-    sections: dict[str, str] = {}
+    sections: dict[str, list[str]] = {}
     for label, text in zip(parts[::2], parts[1::2], strict=True):
-        sections[label.lower()] = f"{sections.get(label.lower(), '')} {text.strip()}".strip()
-    return sections
+        sections.setdefault(label.lower(), []).append(text.strip())
+    return {label: " ".join(filter(None, texts)) for label, texts in sections.items()}
 
 
 def vocabulary_cut(training_reports: Iterable[str], min_count: int, max_words: int) -> Transform:

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import huggingface_hub
 import mlflow
 import pytest
-from tiny_models import evaluate
+from tiny_models import evaluate, save_encoder_decoder
 
 import radtrack
 from radtrack.loading.sources import find_source
@@ -54,6 +54,18 @@ def test_mlflow_run_with_a_hub_model_on_real_radiographs(shared_data, java, monk
             (estimate.value, estimate.high)
         )
     assert Path(run.data.tags["radtrack.folder"]).parent == Path.cwd() / "radtrack-runs"
+
+
+def test_mlflow_run_on_rexrank_logs_what_it_can_and_lists_the_rest(shared_data):
+    save_encoder_decoder("model")
+    finished = mlflow_run(bench="rexrank", ckpt="model", data=shared_data / "iu-xray", limit=8, max_new_tokens=8)
+    assert finished.returncode == 0, finished.stderr
+    (run,) = all_runs()
+    assert {"rexrank_bleu_2", "bertscore", "ci/bertscore_low", "rules_f1_micro"} <= run.data.metrics.keys()
+    skipped = set(run.data.tags["radtrack.skipped"].split(","))
+    assert {"inv_radcliq_v1", "sembscore", "radgraph_combined", "ratescore", "green", "fineradscore"} <= skipped
+    for scorer in ("chexbert", "radgraph", "ratescore", "green"):
+        assert f"radtrack scorers install {scorer}" in run.data.tags["mlflow.note.content"]
 
 
 def test_mlflow_run_scores_a_file_named_from_the_callers_folder():

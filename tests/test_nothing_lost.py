@@ -54,11 +54,16 @@ def assert_same(result, undisturbed):
 
 
 def test_ctrl_c_and_a_full_disk_are_explained_and_resumed(command, dataset):
+    def as_in_a_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))
 
     environment = {**os.environ, "INTERRUPT_AT": "synthetic-test-003", "PYTHONDONTWRITEBYTECODE": "1"}
-    stopped = subprocess.run([*command, "--no-track"], env=environment, capture_output=True, text=True)
+    stopped = subprocess.run(
+        [*command, "--no-track"], env=environment, preexec_fn=as_in_a_terminal, capture_output=True, text=True
+    )
     assert (stopped.returncode, stopped.stderr.splitlines()[-1]) == (1, "Interrupted. The same command resumes.")
     del environment["INTERRUPT_AT"]
     full = subprocess.run(

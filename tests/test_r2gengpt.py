@@ -23,6 +23,7 @@ from tiny_models import (
 )
 
 from radtrack import InputError
+from radtrack.loading.strict import check_fit
 from radtrack.models.r2gengpt.encoders import swin_pixels
 
 INSTRUCTION = "Generate a comprehensive and detailed diagnosis report for this chest xray image."
@@ -393,3 +394,9 @@ def test_inspect_needs_no_language_model(cli):
     model.visual_encoder = arm()
     model.save("model.pth", llama_model=None)
     assert "Qwen/Qwen1.5-1.8B-Chat" in cli("inspect", "model.pth").stdout
+
+
+def test_a_spare_attention_bias_is_not_taken_for_gpt2s_old_mask():
+    check_fit("file", ["h.0.attn.bias"], [], [], "")
+    with pytest.raises(InputError, match="1 saved tensors would go unused"):
+        check_fit("file", ["h.0.attn.c_attn.bias"], [], [], "")

@@ -58,7 +58,10 @@ def _scores(
             score = raw.weighted(samples)
             value = float(score(np.ones(len(clusters))))
             draws = np.concatenate([score(weights) for weights in resample_weights(clusters, seed)])
-            low, high = percentile_interval(lambda values: values, draws)
+            # A resample that holds one study only has no pairs.
+            low, high = percentile_interval(
+                lambda values: values, draws if np.isnan(value) else draws[~np.isnan(draws)]
+            )
         else:
             value = float(raw.score(totals[raw.family]))
             low, high = _interval(raw, resampled[raw.family], seed)
