@@ -173,6 +173,7 @@ def test_a_metadata_file_joins_by_study_or_by_patient(make_run, audit, content):
         ([f"{n:03}Y" for n in range(12)] + [">89"], {"0 to 2": 3, "3 to 5": 3, "6 to 8": 3, "9 to 11": 3, ">89": 1}),
         (["0"] * 30 + [f"{n},5" for n in range(9)], {"0": 30, "0.5 to 8.5": 9}),
         ([f"w{n:02}" for n in range(25)], {**{f"w{n:02}": 1 for n in range(20)}, "(other)": 5}),
+        (["Zürich", "Zürich", "ZU\u0308RICH", " zürich."], {"Zürich": 4}),
         (["", "NaN"], {"(missing)": 2}),
     ],
 )
@@ -320,3 +321,17 @@ def test_the_documented_example(shared_data, cli, audit):
     assert summary["counts"]["copied_references"] == sum(letters(record) in training for record in splits["test"])
     page = " ".join((Path(__file__).parent.parent / "docs/audit.md").read_text().split())
     assert [each["message"] for each in summary["conclusions"] if each["message"] not in page] == []
+
+
+@pytest.mark.slow
+def test_a_tokenizer_adds_its_cut_and_only_named_metrics_are_scored_again(make_run, audit):
+    from tiny_models import word_tokenizer
+
+    word_tokenizer().save_pretrained("tokenizer")
+    make_run()
+    summary = audit("--tokenizer", "tokenizer", "--metrics", "bleu_1")
+    assert {row["metric"] for row in summary["baselines"]} == {"bleu_1"} and not summary["left_out"]
+    row = table(summary, "protocols", "text_prep", "reference_cut").loc["r2gen-iu", "tokenizer"]
+    options = {"text_prep": "r2gen-iu", "reference_cut": "tokenizer", "tokenizer": "tokenizer"}
+    expected = radtrack.score(json.loads(Path("preds.json").read_text()), data="data", metrics="bleu_1", **options)
+    assert row["value"] == pytest.approx(expected["bleu_1"].value)

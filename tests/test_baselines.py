@@ -112,3 +112,13 @@ def test_on_iu_xray_the_constant_beats_the_commonest_report(shared_data):
         for text in (best, max(set(training), key=training.count))
     ]
     assert best in training and scores[0] > scores[1]
+
+
+def test_a_baseline_writes_the_label_that_the_official_preparation_expects():
+    assert write("baseline:constant", task_of(["Clear."], text_prep="rexrank-official"), "x") == ["Findings: Clear."]
+
+
+def test_training_reports_of_another_section_are_refused():
+    task = task_of(["Clear."])
+    with pytest.raises(InputError, match="hold findings, not impression"):
+        best_constants(replace(task, split=replace(task.split, section="impression")))

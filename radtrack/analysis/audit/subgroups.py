@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import compress
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ Groups = dict[str, list[str]]  # the ids in each group
 
 def group_by(values: Mapping[str, str]) -> Groups:
     """From each id's value. Numbers fall into quartiles; beyond the largest groups, the rest are pooled."""
-    known = {key: " ".join(value.split()) for key, value in values.items() if value.strip().lower() not in _NO_VALUE}
+    known = {key: value for key, value in _one_spelling(values).items() if value.lower() not in _NO_VALUE}
     # DICOM writes an age as 063Y.
     numbers = pd.to_numeric(pd.Series(known, dtype=str).str.removesuffix("Y").str.replace(",", "."), errors="coerce")
     numbers = numbers[np.isfinite(numbers)]
@@ -40,6 +41,15 @@ def group_by(values: Mapping[str, str]) -> Groups:
     if rest := [key for key in values if key not in grouped]:
         groups.setdefault(MISSING, []).extend(rest)
     return groups
+
+
+def _one_spelling(values: Mapping[str, str]) -> dict[str, str]:
+    """Values that differ only in case, spacing, Unicode form or a last full stop take their commonest spelling."""
+    tidy = {key: " ".join(normalize("NFKC", value).split()) for key, value in values.items()}
+    usual: dict[str, str] = {}
+    for value, _ in Counter(sorted(tidy.values())).most_common():
+        usual.setdefault(value.casefold().rstrip("."), value)
+    return {key: usual[value.casefold().rstrip(".")] for key, value in tidy.items()}
 
 
 def subgroup_table(run: Result, keys: Sequence[str], columns: Mapping[str, Groups], seed: int) -> pd.DataFrame:

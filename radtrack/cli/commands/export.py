@@ -38,7 +38,7 @@ def table(
         kind, file = str(context.info_name), out and user_path(out)
         text = export_table(kind, runs or [], filter, comma_list(metrics), published, file)
     if out is None:
-        print(text, end="")
+        sys.stdout.buffer.write(text.encode())  # UTF-8 like the file, whatever the terminal's encoding
 
 
 @export.command()
