@@ -68,7 +68,9 @@ def trial_table(outcome: Outcome) -> str:
 
 def outcome_json(outcome: Outcome) -> dict[str, Any]:
     def entry(trial: Trial) -> dict[str, Any]:
-        params = {name: without_passwords(value) if name == "ckpt" else value for name, value in trial.params.items()}
+        params = {
+            name: without_passwords(str(value)) if name == "ckpt" else value for name, value in trial.params.items()
+        }
         return {"trial": trial.number, "params": params, "result": trial.result}
 
     test = outcome.test
@@ -93,9 +95,10 @@ def _counts(trials: Sequence[Trial]) -> dict[str, int]:
 def _ties(outcome: Outcome) -> str:
     if not outcome.tied:
         return "No other trial is statistically tied with it."
-    count, pruned = len(outcome.tied), _counts(outcome.tied)["pruned"]
-    text = f"{count} other {'trial is' if count == 1 else 'trials are'} statistically tied with it"
-    return f"{text}; {pruned} of them only on the subset at which it was pruned." if pruned else f"{text}."
+    counts = _counts(outcome.tied)
+    kinds = {"complete": "complete", "pruned": "pruned, compared on a subset"}
+    parts = "; ".join(f"{counts[state]} {kind}" for state, kind in kinds.items() if counts[state])
+    return f"Statistically tied with it: {len(outcome.tied)} of {len(outcome.trials) - 1} other trials ({parts})."
 
 
 def _test_line(test: FinalTest, key: str, paired: Mapping[str, float | None]) -> str:

@@ -73,7 +73,6 @@ class Evaluator:
         return _sharing_scorers(self.task, split, {"split": split.name})
 
     def close(self) -> None:
-        self.model.unload()
         self._downloads.close()
 
     def _hold(self, checkpoint: str | ReportWriter) -> None:

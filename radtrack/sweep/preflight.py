@@ -41,10 +41,13 @@ def check(spec: Spec, evaluator: Evaluator) -> tuple[dict[str, Any], Split | Non
         for split in filter(None, (task.split, test)):
             split_images(split, first_studies(split, spec.scoring.limit), spec.model({}).images)
         described = _describe_start(spec, evaluator)
-    given = {**spec.scoring.parameters(), **spec.model({}).parameters()}
+    # Without defaults, so that an option added by a later release changes nothing.
+    given = (
+        each.model_dump(mode="json", exclude_defaults=True, exclude=_FREE) for each in (spec.scoring, spec.model({}))
+    )
     space = spec.space.items()
     return {
-        **{name: given.get(name) for name in spec.fixed.keys() - _FREE - {"split"}},
+        **{name: value for values in given for name, value in values.items() if name != "split"},
         "studies or references": str(task.signature),
         "checkpoint": described.fingerprint if described else spec.start,
         "objective": [dict(weights) for weights in spec.goal.objectives],

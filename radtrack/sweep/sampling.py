@@ -4,6 +4,7 @@ import math
 import random
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -24,7 +25,7 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
     return {name: _distribution(dimension) for name, dimension in space.items()}
 
 
-def directions(aims: Sequence[Aim]) -> list[str]:
+def directions(aims: Sequence[Aim]) -> list[Literal["maximize", "minimize"]]:
     return ["maximize" if aim.maximise else "minimize" for aim in aims]
 
 

@@ -1,15 +1,20 @@
 """The values that a search may give to each setting."""
 
+import glob
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from radtrack.errors import InputError, unknown
+from radtrack.loading.sources import is_hub_id
 from radtrack.options import ModelOptions, ScoringOptions
+from radtrack.paths import user_path
 from radtrack.sweep.document import number
 
 _RANGE_KEYS = ("low", "high", "step", "log")
+_NO_PATH = re.compile(r"(?i)(python|baseline|runs|models|https?):")
 _FIXED = {*ScoringOptions.model_fields, "images", "batch_size", "trust_remote_code"}
 
 
@@ -59,6 +64,21 @@ def parse_dimension(name: str, given: object) -> Dimension:
     if len(set(choices)) < len(choices):
         raise InputError("a choice is listed twice. Keep one.")
     return choices
+
+
+def parse_checkpoints(given: object) -> tuple[str, ...]:
+    names: list[Any] = given if isinstance(given, list) and given else [given]
+    if not all(isinstance(name, str) and name for name in names):
+        raise InputError("name a checkpoint, a list of them, or a glob such as out/checkpoint-*.")
+    found: list[str] = []
+    for name in names:
+        if _NO_PATH.match(name) or user_path(name).exists() or is_hub_id(name):
+            found.append(name)
+        elif matches := glob.glob(str(user_path(name)), recursive=True):  # noqa: PTH207
+            found += sorted(matches, key=lambda match: re.sub(r"\d+", lambda digits: digits[0].zfill(20), match))
+        else:
+            raise InputError(f"{name}: no such file or folder. Paths are taken from the working folder.")
+    return tuple(dict.fromkeys(found))
 
 
 def _checked(name: str, values: Sequence[Any]) -> tuple[Any, ...]:

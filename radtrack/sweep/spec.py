@@ -1,6 +1,5 @@
 """Reads a sweep spec, and refuses whatever can be refused without data or weights."""
 
-import glob
 import json
 import math
 import re
@@ -13,21 +12,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from radtrack.benchmarks import find_benchmark
 from radtrack.errors import InputError, unknown
-from radtrack.loading.sources import is_hub_id
 from radtrack.options import ModelOptions, ScoringOptions, flag, parse_run_options
-from radtrack.paths import user_path
 from radtrack.records import Parameters, prefixed
 from radtrack.scoring.task import check_names
 from radtrack.sweep.document import Document
 from radtrack.sweep.goal import Goal, parse_constraint, parse_objectives
-from radtrack.sweep.space import Dimension, count, parse_dimension
+from radtrack.sweep.space import Dimension, count, parse_checkpoints, parse_dimension
 from radtrack.sweep.training import Training, parse_training
 
 CONSENTS = ("allow_remote", "trust_remote_code")
 _DEFAULT_TRIALS = 20
 _STRUCTURED = ("ckpt", "space", "objective", "constraints", "train")
 _OPTIONS = ScoringOptions.model_fields | ModelOptions.model_fields
-_NO_PATH = re.compile(r"(?i)(python|baseline|runs|models|https?):")
 
 
 class Settings(BaseModel):
@@ -92,7 +88,7 @@ def read_spec(path: Path, consents: Collection[str] = ()) -> Spec:
                 "`tune_on_test: true` go together. Leave both out to search on the validation split."
             )
     with document.at("objective"):
-        primary = find_benchmark(fixed.get("bench") or ScoringOptions().bench).primary
+        primary = find_benchmark(parse_run_options(fixed)[0].bench).primary
         objectives = parse_objectives(document.values.get("objective", primary))
     constraints = {}
     for key, limits in _mapping(document, "constraints").items():
@@ -146,9 +142,9 @@ def _space(document: Document) -> tuple[str | None, dict[str, Dimension]]:
     space: dict[str, Dimension] = {}
     for name, given in _mapping(document, "space").items():
         with document.at("space", name):
-            space[name] = _checkpoints(given) if name == "ckpt" else parse_dimension(name, given)
+            space[name] = parse_checkpoints(given) if name == "ckpt" else parse_dimension(name, given)
     with document.at("ckpt"):
-        named = _checkpoints(document.values["ckpt"]) if "ckpt" in document.values else ()
+        named = parse_checkpoints(document.values["ckpt"]) if "ckpt" in document.values else ()
         if len(named) > 1 and space.setdefault("ckpt", named) != named:
             raise InputError("checkpoints are listed both here and in `space`. Keep one list.")
     # A glob that finds one checkpoint is still a search, of one trial.
@@ -160,21 +156,6 @@ def _space(document: Document) -> tuple[str | None, dict[str, Dimension]]:
     listed = named or space.get("ckpt", ())
     assert isinstance(listed, tuple)
     return listed[-1] if listed else None, space
-
-
-def _checkpoints(given: object) -> tuple[str, ...]:
-    names = given if isinstance(given, list) and given else [given]
-    if not all(isinstance(name, str) and name for name in names):
-        raise InputError("name a checkpoint, a list of them, or a glob such as out/checkpoint-*.")
-    found = []
-    for name in names:
-        if _NO_PATH.match(name) or user_path(name).exists() or is_hub_id(name):
-            found.append(name)
-        elif matches := glob.glob(str(user_path(name)), recursive=True):  # noqa: PTH207
-            found += sorted(matches, key=lambda match: re.sub(r"\d+", lambda digits: digits[0].zfill(20), match))
-        else:
-            raise InputError(f"{name}: no such file or folder. Paths are taken from the working folder.")
-    return tuple(dict.fromkeys(found))
 
 
 def _training(document: Document, start: str | None, space: Mapping[str, Dimension]) -> Training | None:
