@@ -10,11 +10,12 @@ from hypothesis import settings
 
 from radtrack.cli import main
 from radtrack.demo.phantoms import write_dataset
-from radtrack.scorers.meteor import find_java
+from radtrack.scorers.meteor import find_java, keep_running
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+keep_running()  # each test has a cache of its own, and would index METEOR's paraphrases again
 
 ROOT = Path(__file__).parent.parent
 TEST_DATA = Path(os.environ.get("RADTRACK_TEST_DATA") or ROOT.parent / "shared" / "data").resolve()

@@ -62,7 +62,7 @@ def test_a_read_only_install_under_a_path_with_a_space_and_a_decimal_comma_local
         "JAVA_TOOL_OPTIONS": "-Duser.language=de -Duser.country=DE",
         "LC_ALL": "de_DE.UTF-8",
     }
-    arguments = ["score", "a.txt", "--refs", "b.txt", "--metrics", "meteor", "--json", "--no-track"]
+    arguments = ["score", "a.txt", "--refs", "b.txt", "--metrics", "meteor", "--json", "--no-track", "--no-cache"]
     output = subprocess.check_output([sys.executable, "-m", "radtrack", *arguments], env={**os.environ, **environment})
     found = json.loads(output)["results"][0]["metrics"]["meteor"]["value"]
     assert found == radtrack.score(predictions, references, metrics="meteor")["meteor"].value

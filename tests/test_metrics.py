@@ -84,13 +84,39 @@ def test_text_cannot_shift_meteors_rows(java):
     assert list(result.samples["meteor"]) == list(clean.samples["meteor"])
 
 
+@pytest.mark.slow
+def test_meteor_is_the_same_with_filtered_paraphrases_and_needs_no_jar_once_cached(java, shared_data, monkeypatch):
+    studies = json.loads((shared_data / "iu-xray/annotation.json").read_text())["train"][:400]
+    odd = [
+        "The U.S. doesn't agree &amp; won't, e.g. left-sided.",
+        "A naïve café's role \u2013 it's 1,000.5 km",
+        "...",
+        "",
+    ]
+    similar = ["The united states do not concur and will not, for example left.", "Naive role: it is far", "! ?", "a"]
+    texts = [study["report"] for study in studies]
+    sides = [*texts[:200], *odd], [*texts[200:], *similar]
+
+    def statistics(**options):
+        return radtrack.score(*sides, metrics="meteor", text_prep="none", **options).statistics["meteor"]
+
+    whole = statistics(cache=False)
+    assert whole[:, 16:20].sum() > 100  # matches of paraphrases
+    monkeypatch.setattr(meteor, "_filtered_starts_left", 1)
+    monkeypatch.setattr(meteor, "_jar", lambda: pytest.fail("The whole table was loaded."))
+    np.testing.assert_equal(statistics(), whole)
+    monkeypatch.setattr(meteor.subprocess, "Popen", lambda *_, **__: pytest.fail("Java was started."))
+    meteor._starts.cache_clear()
+    np.testing.assert_equal(statistics(), whole)
+
+
 def test_meteor_recovers_after_its_process_dies(java):
-    before = radtrack.score(["no edema"], ["no effusion"], metrics="meteor")["meteor"].value
+    before = radtrack.score(["no edema"], ["no effusion"], metrics="meteor", cache=False)["meteor"].value
     meteor._jar().kill()
     meteor._jar().wait()
     with pytest.raises(radtrack.RadtrackError, match="Java process gave no usable answer"):
-        radtrack.score(["no edema"], ["no effusion"], metrics="meteor")
-    assert radtrack.score(["no edema"], ["no effusion"], metrics="meteor")["meteor"].value == before
+        radtrack.score(["no edema"], ["no effusion"], metrics="meteor", cache=False)
+    assert radtrack.score(["no edema"], ["no effusion"], metrics="meteor", cache=False)["meteor"].value == before
 
 
 def test_without_java_meteor_is_skipped_or_refused(monkeypatch, tmp_path):

@@ -1,5 +1,7 @@
 """METEOR 1.5 for English: the jar aligns each pair, and its formula is applied to summed statistics."""
 
+from functools import partial
+
 import numpy as np
 
 from radtrack.metrics.base import Family, Measurement, Metric, Pairs
@@ -17,11 +19,8 @@ _MATCHES = slice(4, 20)  # per stage: a pair for content words, a pair for funct
 _CHUNKS, _ALIGNED_WORDS = 20, slice(21, 23)
 
 
-def measure_meteor(pairs: Pairs) -> Measurement:
-    texts = list(zip(pairs.predictions, pairs.references, strict=True))
-    distinct = list(dict.fromkeys(texts))
-    answers = dict(zip(distinct, alignment_statistics(distinct), strict=True))
-    rows = np.array([answers[pair] for pair in texts])
+def measure_meteor(use_cache: bool, pairs: Pairs) -> Measurement:
+    rows = np.array(alignment_statistics(list(zip(pairs.predictions, pairs.references, strict=True)), use_cache))
     # The jar gives a perfect match no fragmentation penalty, also when it adds it to a corpus.
     matched = rows[:, _MATCHES].reshape(len(rows), -1, 2).sum(axis=1)
     rows[(matched == rows[:, _LENGTHS]).all(axis=1) & (rows[:, _CHUNKS] == 1), _CHUNKS] = 0
@@ -40,7 +39,7 @@ def _meteor(totals: Array) -> Array:
 
 
 def _why_unavailable(options: ScoringOptions) -> str | None:
-    if find_java():
+    if find_java(options.cache):
         return None
     return (
         "METEOR needs Java, and none was found. Install it with `conda install -c conda-forge openjdk` "
@@ -49,4 +48,4 @@ def _why_unavailable(options: ScoringOptions) -> str | None:
 
 
 _METRICS = (Metric("meteor", "METEOR", "meteor", _meteor, per_study=True),)
-FAMILIES = (Family("meteor", _METRICS, lambda _: measure_meteor, _why_unavailable),)
+FAMILIES = (Family("meteor", _METRICS, lambda options: partial(measure_meteor, options.cache), _why_unavailable),)

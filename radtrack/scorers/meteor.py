@@ -1,16 +1,22 @@
-"""The METEOR 1.5 jar that pycocoevalcap ships, kept running between calls."""
+"""The METEOR 1.5 jar that pycocoevalcap ships."""
 
 import atexit
+import logging
 import os
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
-from radtrack.errors import RadtrackError
+from radtrack.cache import Cache, private_folder
+from radtrack.errors import RadtrackError, first_line
+
+logger = logging.getLogger(__name__)
 
 STATISTICS = 23  # numbers in each of the jar's answers
 _JAVA_OPTIONS = (
@@ -21,27 +27,80 @@ _JAVA_OPTIONS = (
     "-Duser.language=en",
     "-Duser.country=US",
 )
+_FILTER_UP_TO = 2_000_000  # characters; for more, filtering the paraphrases takes as long as loading them all
+Jar = subprocess.Popen[bytes]
 _lock = threading.Lock()
+# A jar with all paraphrases can be kept running, and costs as much as a few that are made for their texts.
+_filtered_starts_left = 3
 
 
-def find_java() -> str | None:
+def keep_running() -> None:
+    """For a caller that will score many times: one jar then serves them all."""
+    global _filtered_starts_left
+    _filtered_starts_left = 0
+
+
+def find_java(use_cache: bool = False) -> str | None:
     """A Java that starts. macOS has a `java` on the PATH even when none is installed."""
     java_home = os.environ.get("JAVA_HOME")
     candidates = (shutil.which("java"), java_home and shutil.which("java", path=Path(java_home, "bin")))
-    return next((java for java in candidates if java and _starts(java)), None)
+    for java in filter(None, candidates):
+        known = Cache("java", f"{Path(java).resolve()} {Path(java).stat().st_mtime_ns}", use_cache)
+        if known.through([java], lambda names: [(name, b"") for name in names if _starts(name)]):
+            return java
+    return None
 
 
-def alignment_statistics(pairs: Iterable[tuple[str, str]]) -> list[list[float]]:
+def alignment_statistics(pairs: Sequence[tuple[str, str]], use_cache: bool) -> list[list[float]]:
     """The jar's statistics for each (prediction, reference)."""
-    with _lock:
-        process = _jar()
-        try:
-            return [_ask(process, prediction, reference) for prediction, reference in pairs]
-        except BaseException:
-            # An answer left unread would be taken for that of the next question.
-            _stop(process)
-            _jar.cache_clear()
-            raise
+    questions = [f"{_one_field(reference)} ||| {_one_field(prediction)}" for prediction, reference in pairs]
+
+    def ask_all(new: list[str]) -> Iterator[tuple[str, bytes]]:
+        with _lock, _jar_for(new, use_cache) as jar:
+            yield from ((question, _ask(jar, question)) for question in new)
+
+    answers = Cache("meteor", "1.5 en norm", use_cache).through(questions, ask_all)
+    return [list(map(float, answers[question].split())) for question in questions]
+
+
+@contextmanager
+def _jar_for(questions: Sequence[str], use_cache: bool) -> Iterator[Jar]:
+    with ExitStack() as stack:
+        if use_cache and (table := _filtered_table(questions, stack)):
+            jar = _start(table, True, "-XX:TieredStopAtLevel=1")
+            stack.callback(_stop, jar)
+            yield jar
+            return
+    jar = _jar()
+    try:
+        yield jar
+    except BaseException:
+        # An answer left unread would be taken for that of the next question.
+        _stop(jar)
+        _jar.cache_clear()
+        raise
+
+
+def _filtered_table(questions: Sequence[str], stack: ExitStack) -> str | None:
+    global _filtered_starts_left
+    texts = {text for question in questions for text in question.split(" ||| ")}
+    if not _filtered_starts_left or sum(map(len, texts)) > _FILTER_UP_TO:
+        return None
+    from radtrack.scorers.paraphrases import filtered_table
+
+    _filtered_starts_left -= 1
+    try:
+        file = stack.enter_context(NamedTemporaryFile(dir=private_folder("meteor"), suffix=".gz"))  # noqa: SIM115
+        file.write(filtered_table(_paraphrases(), texts))
+        file.flush()
+    except (OSError, ValueError) as error:
+        logger.info("METEOR starts slowly without its index in the cache (%s).", first_line(error))
+        return None
+    return file.name
+
+
+def _paraphrases() -> Path:
+    return Path(str(files("pycocoevalcap") / "meteor" / "data" / "paraphrase-en.gz"))
 
 
 @cache
@@ -53,25 +112,31 @@ def _starts(java: str) -> bool:
 
 
 @cache
-def _jar() -> subprocess.Popen[bytes]:
-    command = [find_java() or "java", *_JAVA_OPTIONS, "-jar", "meteor-1.5.jar", "-", "-", "-stdio", "-l", "en", "-norm"]
-    process = subprocess.Popen(
-        command,
-        cwd=str(files("pycocoevalcap") / "meteor"),
+def _jar() -> Jar:
+    jar = _start(str(_paraphrases()), False)
+    atexit.register(_stop, jar)
+    return jar
+
+
+def _start(paraphrases: str, use_cache: bool, *java_options: str) -> Jar:
+    # Without -a, the jar cannot find its paraphrases under a path with a space.
+    arguments = ["-", "-", "-stdio", "-l", "en", "-norm", "-a", paraphrases]
+    return subprocess.Popen(
+        [find_java(use_cache) or "java", *_JAVA_OPTIONS, *java_options, "-jar", "meteor-1.5.jar", *arguments],
+        cwd=_paraphrases().parents[1],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,  # a stack trace could quote a report
     )
-    atexit.register(_stop, process)
-    return process
 
 
-def _ask(process: subprocess.Popen[bytes], prediction: str, reference: str) -> list[float]:
-    assert process.stdin and process.stdout
+def _ask(jar: Jar, question: str) -> bytes:
+    assert jar.stdin and jar.stdout
     try:
-        process.stdin.write(f"SCORE ||| {_one_field(reference)} ||| {_one_field(prediction)}\n".encode())
-        process.stdin.flush()
-        numbers = [float(number) for number in process.stdout.readline().split()]
+        jar.stdin.write(f"SCORE ||| {question}\n".encode())
+        jar.stdin.flush()
+        answer = jar.stdout.readline()
+        numbers = list(map(float, answer.split()))
     except (OSError, ValueError):
         numbers = []
     if len(numbers) != STATISTICS:
@@ -79,7 +144,7 @@ def _ask(process: subprocess.Popen[bytes], prediction: str, reference: str) -> l
             "METEOR's Java process gave no usable answer. It needs Java 8 or newer and 2 GB of memory. "
             "Run the same command again, or leave meteor out with --metrics."
         )
-    return numbers
+    return answer
 
 
 def _one_field(text: str) -> str:
@@ -87,7 +152,7 @@ def _one_field(text: str) -> str:
     return " ".join(text.replace("|||", "").split())
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode is None:
-        process.kill()
-        process.communicate()
+def _stop(jar: Jar) -> None:
+    if jar.returncode is None:
+        jar.kill()
+        jar.communicate()
