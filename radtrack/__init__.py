@@ -1,4 +1,4 @@
-"""Benchmark chest X-ray report generators. The names in `__all__` are the public interface."""
+"""Benchmark chest X-ray report generators. The names in `__all__` and `_NEED_EXTRAS` are the public interface."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,16 +9,20 @@ from radtrack.records import Estimate, Result
 if TYPE_CHECKING:
     from radtrack.api import evaluate, load, log, score
     from radtrack.models.base import Case
+    from radtrack.sweep.callback import ValidationCallback as ValidationCallback
+    from radtrack.sweep.own_study import objective as objective
 
 __all__ = ["Case", "Estimate", "InputError", "RadtrackError", "Result", "evaluate", "load", "log", "score"]
+# Not in __all__, so that `from radtrack import *` works on the base install.
+_NEED_EXTRAS = {"ValidationCallback": "radtrack.sweep.callback", "objective": "radtrack.sweep.own_study"}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that importing radtrack is instant.
-    if name in __all__:
-        return getattr(import_module("radtrack.api"), name)
+    if name in __all__ or name in _NEED_EXTRAS:
+        return getattr(import_module(_NEED_EXTRAS.get(name, "radtrack.api")), name)
     raise AttributeError(f"module 'radtrack' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_NEED_EXTRAS]
