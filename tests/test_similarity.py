@@ -186,6 +186,11 @@ def test_a_label_file_without_ids_is_matched_by_text():
         run(pairs=pairs_file((1, 2)))
 
 
+def test_ids_that_differ_only_in_spelling_do_not_share_labels():
+    pd.DataFrame({"id": ["1", "01", "2"], "report": ["A.", "B.", "C."]}).to_csv("reports.csv", index=False)
+    assert "(01)" in run().warnings[0].message
+
+
 def test_labels_of_other_texts_are_pointed_out():
     LABELS.assign(Reports="Other words.").to_csv("labels.csv", index_label="id")
     assert run().warnings[0].code == "labels_of_other_text"
@@ -321,3 +326,12 @@ def test_real_embeddings_equal_sentence_transformers():
     expected = [0.201162, 0.277475, 0.659326]  # from sentence-transformers 6.3.0
     vectors = list(Embedder("sentence-transformers/all-MiniLM-L6-v2", "cpu", False).embed(texts).values())
     assert sorted(cosine_similarity(vectors)[np.triu_indices(3, 1)]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_command_logs_its_scores_and_figures(cli, client):
+    arguments = ["--bench", "similarity", "--data", "reports.csv", "--truth", "chexpert=labels.csv", "--json"]
+    result = cli("run", *arguments, "--methods", "bleu").result
+    logged = client.get_run(result["run_id"]).data.metrics
+    assert logged["bleu_mae_chexpert"] == result["metrics"]["bleu_mae_chexpert"]["value"]
+    files = {file.path for file in client.list_artifacts(result["run_id"])}
+    assert {"methods.png", "hexbin_chexpert.png", "samples.json"} <= files

@@ -77,7 +77,9 @@ def _hexbins(result: Result, cells: Cells, names: Mapping[str, str], truth: str)
         axes.set_ylabel(_wrapped(name), size=9, parse_math=False)
         axes.tick_params(labelsize=8)
     figure.suptitle(title(result), parse_math=False)
-    figure.supxlabel("Each axis spans its 5th to 95th percentile. A dashed line marks equality, where in view.", size=9)
+    figure.supxlabel(
+        "Colour counts pairs. Each axis spans its 5th to 95th percentile; a dashed line marks equality.", size=9
+    )
     return figure
 
 
@@ -93,7 +95,7 @@ def _draw_pairs(figure: Figure, axes: Axes, both: Array) -> None:
     bins = axes.hexbin(*shown.T, gridsize=24, extent=(left, right, bottom, top), mincnt=1, cmap="viridis", vmin=0)
     axes.plot([-1, 1], [-1, 1], "--", color="#c0392b", linewidth=1)
     axes.set(xlim=(left, right), ylim=(bottom, top))
-    figure.colorbar(bins, ax=axes, label="Pairs").ax.tick_params(labelsize=8)
+    figure.colorbar(bins, ax=axes).ax.tick_params(labelsize=8)
 
 
 def _wrapped(name: str) -> str:

@@ -39,11 +39,11 @@ def agreements(
             continue
         scorer = _WeightedScores([methods[key][rows] for key in keys], [truth[rows] for truth in truths.values()])
         units, first, second = _units(ReportPairs(pairs.reports, pairs.first[rows], pairs.second[rows]))
-        values = scorer.of(np.ones(len(first)))
+        whole = scorer.of(np.ones(len(first)))
         draws = np.array([scorer.of(weights) for weights in _pair_weights(units, first, second, seed)])
         # One report against many gives no idea of how other reports would fare.
         independent = min(len(np.unique(first)), len(np.unique(second)))
-        for cell, value, column in zip(cells, values, draws.T, strict=True):
+        for cell, value, column in zip(cells, whole, draws.T, strict=True):
             bounds = _interval(value, column) if independent > 1 else (math.nan, math.nan)
             found[cell] = Agreement(value, *bounds, len(first), independent >= RELIABLE_FROM)
     return found

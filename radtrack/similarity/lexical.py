@@ -1,7 +1,7 @@
 """ROUGE as rouge-score computes it, and sentence BLEU as NLTK does. Each report is tokenised once."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -55,7 +55,7 @@ def _matches(texts: Sequence[str], pairs: ReportPairs, orders: Sequence[int]) ->
 
 
 # Key: name, variant for the signature, scores.
-LEXICAL = {
+LEXICAL: dict[str, tuple[str, str, Callable[[Sequence[str], ReportPairs], Array]]] = {
     "rouge_1": ("ROUGE-1", "rouge-score", partial(rouge_n, 1)),
     "rouge_2": ("ROUGE-2", "rouge-score", partial(rouge_n, 2)),
     "rouge_l": ("ROUGE-L", "rouge-score", rouge_l),

@@ -91,7 +91,8 @@ def _from_metric(key: str, options: ScoringOptions) -> Method:
 
 def _from_function(key: str, specification: str) -> Method:
     module, function = import_function(specification)
-    code = file_sha256(Path(module.__file__))[:16] if getattr(module, "__file__", None) else module.__name__
+    file = getattr(module, "__file__", None)
+    code = file_sha256(Path(file))[:16] if file else module.__name__
 
     def score(pairs: ReportPairs) -> Scores:
         values = np.array(

@@ -89,11 +89,13 @@ def _match(file: LabelFile, path: Path, split: Split) -> dict[str, int]:
         exact = _index(file.ids, file, path, "id")
         # Respelled numbers match only where that merges no ids.
         loose = {_number(name): row for name, row in exact.items()}
-        rows = {**(loose if len(loose) == len(exact) else {}), **exact}
+        respell = len(loose) == len(exact) and len(set(map(_number, split.ids))) == len(split.ids)
+        rows = {**(loose if respell else {}), **exact}
         aliases = {owner: alias for alias, owner in split.aliases.items() if alias in rows}
 
         def names(report: Study) -> Sequence[str | None]:
-            return report.id, aliases.get(report.id), report.metadata.get("study_id"), _number(report.id)
+            number = _number(report.id) if respell else None
+            return report.id, aliases.get(report.id), report.metadata.get("study_id"), number
 
     elif file.texts is not None:
         rows = _index(list(map(_words, file.texts)), file, path, "text")

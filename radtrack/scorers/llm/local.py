@@ -14,6 +14,7 @@ from radtrack.errors import InputError, RadtrackError
 from radtrack.hashing import digest
 from radtrack.loading.devices import choose_device
 from radtrack.loading.pretrained import (
+    cache_first,
     checked_tokenizer,
     load_config,
     load_model,
@@ -21,7 +22,7 @@ from radtrack.loading.pretrained import (
     loading,
     quiet_transformers,
 )
-from radtrack.loading.sources import Source, find_source
+from radtrack.loading.sources import TOKENIZER_FILES, Source, find_source
 from radtrack.scorers.llm.base import Answer, Settings, Status, describe
 
 
@@ -113,6 +114,7 @@ class LocalModel:
 def _llama_2_tokenizer(source: Source) -> Any:
     """As transformers 4 read it, and without running a subclass that may come with the weights."""
     with loading(source.name, "tokenizer"):
-        legacy = get_tokenizer_config(source.name).get("legacy") is not False  # a space follows each end token
-        tokenizer = LlamaTokenizer.from_pretrained(source.name, legacy=legacy, add_bos_token=True)
+        stored = get_tokenizer_config(source.folder) if source.has(*TOKENIZER_FILES) else {}
+        legacy = stored.get("legacy") is not False  # a space follows each end token
+        tokenizer = cache_first(LlamaTokenizer.from_pretrained, source.name, legacy=legacy, add_bos_token=True)
     return checked_tokenizer(tokenizer, source.name)
