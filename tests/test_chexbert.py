@@ -9,6 +9,7 @@ from scorer_files import TEXTS, accept_random_weights, write_chexbert
 
 import radtrack
 from radtrack.errors import InputError
+from radtrack.hashing import file_sha256
 from radtrack.options import ScoringOptions
 from radtrack.scorers import chexbert, chexbert_network, weights
 from radtrack.scorers.chexbert import INSTALLER, load_chexbert
@@ -170,3 +171,24 @@ def test_verify_tells_random_weights_from_the_published_ones(tmp_path, monkeypat
     rules = load_labeler("rules", ScoringOptions())
     monkeypatch.setattr(chexbert.Chexbert, "label", lambda _, reports: rules.label(reports))
     assert [check.passed for check in INSTALLER.verify(ScoringOptions())] == [True, True]
+
+
+def test_without_weights_the_files_come_from_the_hub(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+
+    def publish(repository, files):
+        folder, commit = tmp_path / "hub" / f"models--{repository.replace('/', '--')}", "0" * 40
+        shutil.copytree(files, folder / "snapshots" / commit, ignore=shutil.ignore_patterns("bert-base-uncased"))
+        (folder / "refs").mkdir()
+        (folder / "refs" / "main").write_text(commit)
+
+    with pytest.raises(InputError, match=r"Could not fetch StanfordAIMI/RRG_scorers .* pass it with --weights"):
+        INSTALLER.install(None)
+    publish("StanfordAIMI/RRG_scorers", checkpoint.parent)
+    with pytest.raises(InputError, match="a folder named bert-base-uncased"):
+        INSTALLER.install(None)
+    publish("google-bert/bert-base-uncased", checkpoint.with_name("bert-base-uncased"))
+    INSTALLER.install(None)
+    shutil.rmtree(tmp_path / "hub")
+    assert load_chexbert(ScoringOptions()).fingerprint == f"chexbert-{file_sha256(checkpoint)[:16]}"

@@ -9,7 +9,7 @@ from radtrack.options import ScoringOptions
 from radtrack.scorers.installation import Check, Installer
 from radtrack.scorers.radgraph_files import gather_radgraph
 from radtrack.scorers.weight_sources import STANFORD_SCORERS
-from radtrack.scorers.weights import Weights, adopt, installed_weights, require_sanity, staging
+from radtrack.scorers.weights import Weights, installed_weights, require_sanity
 from radtrack.scorers.workers.environment import Environment
 from radtrack.scorers.workers.package import Package
 
@@ -109,12 +109,9 @@ def check_sanity(reader: Radgraph) -> None:
 
 
 def _install(given: Path | None) -> None:
-    with staging(_NAME) as folder:
-        gather_radgraph(given, folder)
-        PACKAGE.environment.build()
-        weights = Weights.found_in(folder)
-        check_sanity(Radgraph(weights, ScoringOptions(cache=False, device="cpu")))
-        adopt(_NAME, weights)
+    PACKAGE.install(
+        lambda folder: gather_radgraph(given, folder), lambda weights, options: check_sanity(Radgraph(weights, options))
+    )
 
 
 def _verify(options: ScoringOptions) -> Iterator[Check]:
@@ -130,8 +127,8 @@ def _verify(options: ScoringOptions) -> Iterator[Check]:
 INSTALLER = Installer(
     _NAME,
     enables="radgraph_combined, radgraph/*, and with chexbert, radcliq_v1",
-    licence=f"not confirmed; PhysioNet gives this model only to credentialed users, so read {STANFORD_SCORERS}'s terms",
-    size="about 0.4 GB, and 0.3 GB for the environment",
+    licence=f"not confirmed; the model is credentialed on PhysioNet, so read the terms of {STANFORD_SCORERS}",
+    size="about 0.4 GB, and 0.2 GB for the environment",
     install=_install,
     why_unavailable=PACKAGE.why_unavailable,
     verify=_verify,

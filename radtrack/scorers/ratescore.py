@@ -8,7 +8,7 @@ from radtrack.errors import InputError
 from radtrack.options import ScoringOptions
 from radtrack.scorers.installation import Check, Installer
 from radtrack.scorers.weight_sources import gather_model
-from radtrack.scorers.weights import Weights, adopt, installed_weights, require_sanity, staging
+from radtrack.scorers.weights import Weights, installed_weights, require_sanity
 from radtrack.scorers.workers.environment import Environment
 from radtrack.scorers.workers.package import Package
 
@@ -55,7 +55,7 @@ class Ratescore:
         with PACKAGE.working(self.weights, self.options) as ask:
             entities = ask("entities", [*predictions, *references])
             pairs = list(zip(entities[len(predictions) :], entities[: len(predictions)], strict=True))
-            scores = iter(ask("compare", filter(all, pairs)))
+            scores = iter(ask("compare", [pair for pair in pairs if all(pair)]))
         return [next(scores) if all(pair) else None for pair in pairs]
 
     def known_answers(self) -> tuple[list[Check], list[Check]]:
@@ -99,13 +99,12 @@ def _install(given: Path | None) -> None:
             f"{given}: --weights must be a folder that holds the folders RaTE-NER-Deberta and BioLORD-2023-C, "
             f"with the files of {' and '.join(_MODELS)}."
         )
-    with staging(_NAME) as folder:
+
+    def gather(folder: Path) -> None:
         for model in _MODELS:
             gather_model(model, [given] if given else [], folder, with_tensors=True)
-        PACKAGE.environment.build()
-        weights = Weights.found_in(folder)
-        check_sanity(Ratescore(weights, ScoringOptions(cache=False, device="cpu")))
-        adopt(_NAME, weights)
+
+    PACKAGE.install(gather, lambda weights, options: check_sanity(Ratescore(weights, options)))
 
 
 def _verify(options: ScoringOptions) -> Iterator[Check]:
@@ -121,7 +120,7 @@ INSTALLER = Installer(
     _NAME,
     enables="ratescore",
     licence="not confirmed; read both model cards, as BioLORD-2023 may require UMLS and SNOMED CT licences",
-    size="about 1.2 GB, and 0.5 GB for the environment",
+    size="about 1.2 GB, and 0.4 GB for the environment",
     install=_install,
     why_unavailable=PACKAGE.why_unavailable,
     verify=_verify,

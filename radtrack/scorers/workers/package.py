@@ -10,7 +10,7 @@ from typing import Any
 from radtrack.cache import Cache
 from radtrack.hashing import file_sha256
 from radtrack.options import ScoringOptions
-from radtrack.scorers.weights import Weights, installed_folder, why_not_installed
+from radtrack.scorers.weights import Weights, adopt, installed_folder, staging, why_not_installed
 from radtrack.scorers.workers.client import Worker
 from radtrack.scorers.workers.environment import Environment
 
@@ -33,6 +33,15 @@ class Package:
             f"{self.title}'s environment no longer fits this installation. To rebuild it and keep the weights, run "
             f"`radtrack scorers install {name} --weights {shlex.quote(str(installed_folder(name)))}`."
         )
+
+    def install(self, gather: Callable[[Path], None], check: Callable[[Weights, ScoringOptions], None]) -> None:
+        """`gather` fills a folder with the weights. It goes first, since it fails sooner than a build."""
+        with staging(self.environment.name) as folder:
+            gather(folder)
+            self.environment.build()
+            weights = Weights.found_in(folder)
+            check(weights, ScoringOptions(cache=False, device="cpu"))
+            adopt(self.environment.name, weights)
 
     @contextmanager
     def working(self, weights: Weights, options: ScoringOptions) -> Iterator[Ask]:
