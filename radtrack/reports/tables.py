@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from string import ascii_lowercase
 
-from radtrack.analysis.compare import ALPHA, Column, Comparison, Entry
+from radtrack.analysis.compare import Column, Comparison, Entry
 from radtrack.metrics.catalog import METRICS
 from radtrack.records import Result, Signature
-from radtrack.reports.leaderboard import Section, is_best, mark, row_entries, sections
+from radtrack.reports.leaderboard import SIGNIFICANT, Section, is_best, mark, row_entries, sections
 from radtrack.reports.published import UNMATCHED, Source, published_for
 from radtrack.reports.wording import UNRELIABLE
 
@@ -80,7 +80,7 @@ class ScoreTable:
         if baselines := list(dict.fromkeys(column.baseline for column in self.columns if column.baseline)):
             against = baselines[0] if len(baselines) == 1 else f"the column's first run ({' or '.join(baselines)})"
             yield f"{BETTER} better and {WORSE} worse than {against}"
-            yield f"(paired randomisation test with Holm's correction, p < {ALPHA})."
+            yield f"(paired randomisation test with Holm's correction: {SIGNIFICANT})."
         if any(not cell.entry.estimate.reliable for cell in cells):
             yield UNRELIABLE
         inverses = (column for column in self.columns if column.key.startswith("inv_"))

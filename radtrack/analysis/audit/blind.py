@@ -57,6 +57,6 @@ def baseline_table(rescorer: Rescorer, baselines: Mapping[str, Sequence[str]]) -
 
 
 def _verdict(metric: Metric, test: Difference, adjusted: float) -> str:
-    if adjusted >= ALPHA or np.isnan(test.difference):
+    if adjusted >= ALPHA or np.isnan(test.difference) or test.low <= 0 <= test.high:
         return UNCLEAR
     return BETTER if (test.difference > 0) == metric.higher_is_better else WORSE
