@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Two workers of one thread each. A file stays on one worker, so that its fixtures are built once.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 export MLFLOW_DISABLE_TELEMETRY ?= true
 
 .PHONY: install demo test test-slow lint
@@ -17,10 +19,10 @@ demo: $(INSTALLED)
 	$(BIN)/radtrack demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -181,7 +181,14 @@ def test_bertscore_from_a_renamed_folder_is_the_same_and_wrong_weights_are_refus
     assert (from_folder.value, from_folder.signature) == (pytest.approx(by_name.value, abs=1e-6), by_name.signature)
     assert "2 of 2 examples agree" in cli("scorers", "verify").stdout
     listed = {row["name"]: row["ready"] for row in json.loads(cli("scorers", "list", "--json").stdout)["scorers"]}
-    assert listed == {"bertscore": True, "chexbert": False, "radgraph": False, "ratescore": False, "green": False}
+    assert listed == {
+        "bertscore": True,
+        "chexbert": False,
+        "radgraph": False,
+        "ratescore": False,
+        "green": False,
+        "green-prompt": False,
+    }
 
     tensors = load_file("renamed/model.safetensors")
     tensors["roberta.encoder.layer.2.output.dense.weight"].normal_(std=0.1)

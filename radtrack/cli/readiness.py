@@ -45,7 +45,7 @@ def show_checks(installer: Installer, options: ScoringOptions) -> bool:
     except RadtrackError as error:
         print(f"{installer.name}: FAILED. {error}")
         return False
-    table = Table(Column("Example", overflow="fold"), "Published", "Here", "", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(Column("Example", overflow="fold"), "Expected", "Here", "", box=box.SIMPLE_HEAD, pad_edge=False)
     for check in checks:
         table.add_row(check.example, check.expected, check.found, "ok" if check.passed else "FAILED")
     print(f"{installer.name}: {sum(check.passed for check in checks)} of {len(checks)} examples agree")

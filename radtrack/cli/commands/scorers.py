@@ -32,7 +32,7 @@ def _installer(name: str) -> "Installer":
 
 @scorers.command()
 def install(
-    name: Annotated[str, typer.Argument(help="bertscore, chexbert, radgraph, ratescore or green.")],
+    name: Annotated[str, typer.Argument(help="bertscore, chexbert, radgraph, ratescore, green or green-prompt.")],
     weights: Annotated[Path | None, typer.Option(help="A file or folder with its weights. Default: the hub's.")] = None,
 ) -> None:
     """Build a scorer's environment and fetch its weights. It works offline afterwards."""
@@ -72,7 +72,7 @@ def verify(
     if not chosen:
         raise InputError("No scorer is installed. See `radtrack scorers list`.")
     if failed := [installer.name for installer in chosen if not show_checks(installer, scoring)]:
-        raise RadtrackError(f"{', '.join(failed)} did not give the published values. Do not report these scores.")
+        raise RadtrackError(f"{', '.join(failed)} did not give the expected values. Do not report these scores.")
 
 
 @app.command(rich_help_panel=SET_UP)
