@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from radtrack.data.split import SYNTHETIC
 from radtrack.reports.sweep_records import Aim, Outcome, Trial
 
 _INK, _FAINT, _WINNER = "#1f5fa8", "#8a8f98", "#d9730d"
@@ -44,7 +45,7 @@ def _history(outcome: Outcome) -> Figure:
     panels[-1].xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))
     panels[-1].set_xlabel("Trial")
     figure.supylabel(_label(outcome.aims[0]), size=10)
-    return _finished(figure, list(panels), f"Search {outcome.name}: history")
+    return _finished(figure, list(panels), _title(outcome, "history"))
 
 
 def _importance(outcome: Outcome) -> Figure:
@@ -54,12 +55,12 @@ def _importance(outcome: Outcome) -> Figure:
     axes.invert_yaxis()
     scored = [trial for trial in outcome.trials if trial.scores]
     axes.set_xlabel(
-        f"Share of importance for {outcome.aims[0].name} (PED-ANOVA)\n"
+        f"Share of importance for {outcome.aims[0].name} (fANOVA)\n"
         f"A rough guide: {len(scored)} trials on {min(trial.scores[0].studies for trial in scored):,} studies, "
         "without regard to constraints"
     )
     axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(f"Search {outcome.name}: which settings matter", parse_math=False)
+    figure.suptitle(_title(outcome, "which settings matter"), parse_math=False)
     return figure
 
 
@@ -84,13 +85,18 @@ def _pareto(outcome: Outcome) -> Figure:
             axes.annotate(numbers, place, xytext=(7, 6), textcoords="offset points", size=9)
         axes.set(xlabel=_label(outcome.aims[across]), ylabel=_label(outcome.aims[up]))
         _tidy(axes)
-    return _finished(figure, panels, f"Search {outcome.name}: complete trials, by number")
+    return _finished(figure, panels, _title(outcome, "complete trials"))
 
 
 def _dot(faint: bool, feasible: bool) -> dict[str, Any]:
     colour = _FAINT if faint else _INK
     label = ("Pruned here" if faint else "Not pruned") if feasible else "Hollow: breaks a constraint"
     return {"marker": "o", "linestyle": "", "color": colour, "mfc": colour if feasible else "white", "label": label}
+
+
+def _title(outcome: Outcome, subject: str) -> str:
+    dataset = (outcome.best.result or {})["dataset"]
+    return f"{outcome.name} on {'SYNTHETIC data' if dataset == SYNTHETIC else dataset}: {subject}"
 
 
 def _label(aim: Aim) -> str:

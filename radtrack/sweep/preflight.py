@@ -20,6 +20,7 @@ from radtrack.sweep.spec import Spec
 
 # These may differ between workers, or after a restart. Signatures and a fingerprint stand in for the paths.
 _FREE = {"data", "images", "device", "batch_size", "cache", "redact", "allow_remote", "trust_remote_code", "metrics"}
+_IN_SIGNATURE = ("bench", "split")
 
 
 def check(spec: Spec, evaluator: Evaluator) -> tuple[dict[str, Any], Split | None]:
@@ -47,7 +48,7 @@ def check(spec: Spec, evaluator: Evaluator) -> tuple[dict[str, Any], Split | Non
     )
     space = spec.space.items()
     return {
-        **{name: value for values in given for name, value in values.items() if name != "split"},
+        **{name: value for values in given for name, value in values.items() if name not in _IN_SIGNATURE},
         "studies or references": str(task.signature),
         "checkpoint": described.fingerprint if described else spec.start,
         "objective": [dict(weights) for weights in spec.goal.objectives],

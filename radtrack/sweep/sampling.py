@@ -2,7 +2,6 @@
 
 import math
 import random
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -46,7 +45,7 @@ def propose(space: Space, sampler: str, aims: Sequence[Aim], earlier: Sequence[F
 
 
 def importances(space: Space, trials: Sequence[Trial], aim: Aim) -> dict[str, float]:
-    """PED-ANOVA on the smallest subset, which is the only one that every trial was scored on."""
+    """fANOVA on the smallest subset, which is the only one that every trial was scored on."""
     scored = [trial for trial in trials if trial.scores]
     smallest = min(trial.scores[0].studies for trial in scored)
     values = [(trial.params, score.values[0]) for trial in scored if (score := trial.on(smallest))]
@@ -55,12 +54,11 @@ def importances(space: Space, trials: Sequence[Trial], aim: Aim) -> dict[str, fl
     study = optuna.create_study(directions=directions([aim]))
     for params, value in values:
         study.add_trial(create_trial(params=dict(params), distributions=distributions(space), value=value))
-    with warnings.catch_warnings(action="ignore"):
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-        return {
-            name: float(share)
-            for name, share in optuna.importance.get_param_importances(study, evaluator=evaluator).items()
-        }
+    # Optuna's default looks only at the best few trials, which in a small search are one or two.
+    shares = optuna.importance.get_param_importances(
+        study, evaluator=optuna.importance.FanovaImportanceEvaluator(seed=0)
+    )
+    return {name: float(share) for name, share in shares.items()}
 
 
 def _ask(space: Space, sampler: str, aims: Sequence[Aim], earlier: Sequence[FrozenTrial], seed: int) -> Parameters:
