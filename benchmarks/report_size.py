@@ -1,6 +1,6 @@
 """The report's size, and how soon it is usable, for a split as large as CheXpert Plus's test split.
 
-The reports are invented, about 900 characters long and all different, so that none is stored only once.
+The reports are invented, about 880 characters long and all different, so that none is stored only once.
 """
 
 import argparse
@@ -10,6 +10,8 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import psutil
 from playwright.sync_api import sync_playwright
 
 import radtrack
@@ -18,6 +20,7 @@ from radtrack.demo.phantoms import Findings, report
 from radtrack.reports.html import render_report
 
 STUDIES, FILLER_WORDS, VOCABULARY = 11_562, 100, 3000
+BROWSER_START_SECONDS = 5
 METRICS = ["bleu_4", "rouge_l", "cider", "rules_f1_micro", "rules_f1_macro", "rules_f1_example"]
 
 
@@ -30,19 +33,26 @@ def invented_reports(seed: int) -> list[str]:
     return [f"{report(Findings.draw(random), random)} {' '.join(fillers[row::STUDIES])}." for row in range(STUDIES)]
 
 
-def seconds_in_browser(html: str) -> tuple[float, float]:
+def clock() -> np.ndarray:
+    """The time of day, and the CPU time of all the browser's processes, which other work on the machine moves less."""
+    browser = psutil.Process().children(recursive=True)
+    return np.array([time.perf_counter(), sum(sum(process.cpu_times()[:2]) for process in browser)])
+
+
+def seconds_in_browser(html: str) -> list[str]:
     """Until the first studies stand on the page, and for the first search."""
     with TemporaryDirectory() as folder, sync_playwright() as playwright:
         file = Path(folder, "report.html")
         file.write_text(html, encoding="utf-8")
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        started = time.perf_counter()
+        time.sleep(BROWSER_START_SECONDS)
+        started = clock()
         page.goto(file.as_uri())
         page.wait_for_selector("#rows td")
-        loaded = time.perf_counter()
+        loaded = clock()
         page.fill("#search", str(STUDIES - 1))
         page.get_by_text(f"1 of {STUDIES:,} studies").wait_for()
-        return loaded - started, time.perf_counter() - loaded
+        return [f"{wall:.1f} s ({cpu:.1f} CPU s)" for wall, cpu in (loaded - started, clock() - loaded)]
 
 
 if __name__ == "__main__":
@@ -61,4 +71,4 @@ if __name__ == "__main__":
         html = render_report(shown, tests)
         made = f"{len(html.encode()) / 1e6:.1f} MB, made in {time.process_time() - started:.1f} CPU s"
         usable, search = seconds_in_browser(html)
-        print(f"Report of {len(shown)}: {made}; usable after {usable:.2f} s; a search takes {search:.2f} s", flush=True)
+        print(f"Report of {len(shown)}: {made}; usable after {usable}; a search takes {search}", flush=True)

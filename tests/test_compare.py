@@ -125,6 +125,13 @@ def test_holm():
     assert [(entry.rank, entry.p_first) for entry in entries.values()] == [(3, 0), (2, 0), (1, 1)]
 
 
+def test_a_mark_needs_the_interval_as_well_as_p():
+    entry = column(compare({"a": run_of(ONE), "b": run_of(ONE + 1)})).entries["b"]
+    assert entry.significant
+    assert not replace(entry, versus=replace(entry.versus, low=-0.1)).significant
+    assert not replace(entry, p_adjusted=0.05).significant
+
+
 def test_an_inverse_is_ranked_and_tested_on_its_raw_mean():
     keys = ("inv_radcliq_v1", "radcliq_v1")
     runs = {"usual": run_of(ONE + 0.5, *keys), "better": run_of(ONE, *keys), "perfect": run_of(ONE - 2, *keys)}

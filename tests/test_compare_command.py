@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from test_compare import reports
+from test_integration import all_runs, mlflow_run
 
 from radtrack.errors import InputError
 from radtrack.saved_runs import load_runs
@@ -145,3 +146,32 @@ def test_a_store_that_fails_costs_a_warning(cli, score, monkeypatch):
     answer = compared(cli, *folders)
     assert (answer["run_id"], answer["warnings"][0]["code"]) == (None, "tracking_failed")
     assert Path(answer["folder"], "report.html").is_file()
+
+
+@pytest.mark.slow
+def test_mlflow_run_compares_runs_named_from_the_callers_folder(client, score):
+    score("a", "--no-track", "--out", "my runs/a")
+    second = score("b")
+    finished = mlflow_run("-e", "compare", runs="my runs/a", filter="params.bench = 'emrrg'")
+    assert finished.returncode == 0, finished.stderr
+    assert "ROUGE-L" in finished.stdout
+    (run,) = [run for run in all_runs() if run.info.run_id != second["run_id"]]
+    assert (run.info.run_name, run.info.status, run.data.params["baseline"]) == ("compare a, b", "FINISHED", "a")
+
+
+@pytest.mark.slow
+def test_the_documented_example(cli, shared_data):
+    files = {
+        "CvT2DistilGPT2": "cvt2distilgpt2/test_reports_epoch-0_16-05-2023_12-46-42.csv",
+        "MoERad": "moerad/MoERad.json",
+        "AAMNet": "aamnet/res.csv",
+    }
+    options = ("--data", shared_data, "--metrics", "rouge_l,cider", "--no-track", "--out")
+    cli("run", "--ckpt", "baseline:constant", *options, "constant")
+    for name, file in files.items():
+        cli("score", shared_data / "predictions" / file, *options, name)
+    answer = compared(cli, "constant", *files, "--no-track")
+    assert {each["run"] for each in answer["warnings"] if each["code"] == "collapse"} == {"constant", *files}
+    found = [(row["difference"], row["p_adjusted"] < 0.05) for row in answer["comparisons"][:3]]
+    expected = [(-0.018, True), (-0.003, False), (-0.036, True)]
+    assert found == [(pytest.approx(difference, abs=5e-4), clear) for difference, clear in expected]

@@ -28,7 +28,10 @@ class Entry:
 
     @property
     def significant(self) -> bool:
-        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+        """The interval must agree: on corpus BLEU, reports of another length can give a small p by themselves."""
+        if self.versus is None or self.p_adjusted is None:
+            return False
+        return self.p_adjusted < ALPHA and not self.versus.low <= 0 <= self.versus.high
 
 
 @dataclass(frozen=True)

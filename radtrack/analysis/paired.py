@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from radtrack.analysis.alignment import align, metric_difference, task_difference, why_unranked
 from radtrack.errors import InputError
@@ -163,5 +164,5 @@ def _interval(observed: float, resampled: Array) -> tuple[float, float]:
     return float(np.minimum(low, observed)), float(np.maximum(high, observed))
 
 
-def _equal(one: Array, other: Array) -> Array:
+def _equal(one: Array, other: Array) -> NDArray[np.bool_]:
     return np.asarray(np.isclose(one, other, rtol=_ROUNDING, atol=0))

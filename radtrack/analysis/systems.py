@@ -38,11 +38,19 @@ def system_rows(runs: Mapping[str, Result]) -> dict[str, list[str]]:
             max(free, key=lambda row: _settings(result) == _settings(runs[row[0]])).append(name)
         else:
             rows.append([name])
-    labels = [system_name(runs[row[0]]) if len(row) > 1 else row[0] for row in rows]
+    labels = [_label(row, runs[row[0]]) for row in rows]
     return {
         label if label and labels.count(label) == 1 and (label in row or label not in runs) else row[0]: row
         for label, row in zip(labels, rows, strict=True)
     }
+
+
+def _label(row: list[str], first: Result) -> str:
+    """What the runs' names share before any parenthesis, or else the system's own name."""
+    if len(row) == 1:
+        return row[0]
+    stems = {name.partition(" (")[0] for name in row}
+    return stems.pop() if len(stems) == 1 else system_name(first)
 
 
 def _source(result: Result) -> tuple[object, ...] | None:

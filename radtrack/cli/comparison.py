@@ -41,8 +41,8 @@ def _print_tables(runs: Mapping[str, Result], comparison: Comparison) -> None:
     for section in sections:
         console.print(title(runs[section.group.runs[0]]), style="bold")
         console.print(_table(section))
-    console.print("Differences are run minus baseline. Intervals are 95%; p has Holm's correction.")
-    console.print("▲ is significantly better than the baseline, ▼ worse. First: the chance of ranking first.")
+    console.print("Intervals are 95%. p has Holm's correction. First: the chance of ranking first.")
+    console.print(leaderboard.MARKS)
     columns = [column for section in sections for column in section.columns]
     if any(not entry.estimate.reliable for column in columns for entry in column.entries.values()):
         console.print(UNRELIABLE)

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from radtrack.analysis.compare import ALPHA, Column, Comparison
+from radtrack.analysis.compare import Column, Comparison
+from radtrack.errors import examples
 from radtrack.metrics.catalog import find_metric
 from radtrack.metrics.estimate import RELIABLE_FROM
 from radtrack.records import Result
@@ -48,7 +49,8 @@ def _forest(title: str, columns: Sequence[Column]) -> Figure:
     baseline = columns[0].baseline
     notes = [
         *(f"{sentence.rstrip('.')}." for sentence in leaderboard.METHOD.split(". ")),
-        f"Filled: p < {ALPHA}; blue is better than the baseline, and orange is worse. {UNRELIABLE}",
+        f"Filled, in blue where better and orange where worse: {leaderboard.SIGNIFICANT}.",
+        UNRELIABLE,
     ]
     size = across * cell_width, math.ceil(len(columns) / across) * cell_height
     figure = new_page(f"Differences from {baseline}: {title}", notes, *size)
@@ -94,8 +96,9 @@ def _metric_heatmap(comparison: Comparison, sections: Sequence[Section]) -> Figu
         places.append((x, y, width, height))
         x += width + 0.2
     notes = [
-        f"Darker is better within a column; grey is not ranked. {leaderboard.MARKS}",
-        f"A column's baseline is its first run. {UNRELIABLE}",
+        "Within a column, darker is better and the best is bold; grey is not ranked.",
+        leaderboard.MARKS,
+        f"Baseline: {examples(_baselines(comparison))}. {UNRELIABLE}",
     ]
     figure = new_page("Scores by run and metric", notes, max(x + width for x, _, width, _ in places), y + height)
     for section, place in zip(sections, places, strict=True):
@@ -104,6 +107,11 @@ def _metric_heatmap(comparison: Comparison, sections: Sequence[Section]) -> Figu
         _paint(axes, shades, list(comparison.systems) if place[0] == left else [], place[2] / cell)
         write(axes, 0, 1 + (top - 0.1) / height, section.title, weight="bold", transform=axes.transAxes)
     return figure
+
+
+def _baselines(comparison: Comparison) -> list[str]:
+    used = {column.baseline for group in comparison.groups for column in group.columns if column.is_ranked}
+    return [label for label, runs in comparison.systems.items() if used.intersection(runs)]
 
 
 def _draw_column(axes: Axes, x: int, comparison: Comparison, column: Column) -> Array:

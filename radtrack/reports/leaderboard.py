@@ -16,7 +16,8 @@ METHOD = (
     f"Differences are run minus baseline, with 95% paired bootstrap intervals. p is from {TRIALS:,} paired "
     "randomisation trials, with Holm's correction over the runs."
 )
-MARKS = f"Bold: the best. ▲ better and ▼ worse than the baseline, at p < {ALPHA}."
+SIGNIFICANT = f"p < {ALPHA}, and the difference's interval excludes 0"
+MARKS = f"▲ Better and ▼ worse than the baseline: {SIGNIFICANT}."
 
 
 @dataclass(frozen=True)

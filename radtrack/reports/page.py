@@ -23,7 +23,9 @@ def new_page(title: str, notes: Sequence[str], width: float, height: float) -> F
     figure = Figure(figsize=(width, height))
     inches = figure.dpi_scale_trans
     figure.text(_MARGIN, height - _MARGIN, title, va="top", size=11, weight="bold", parse_math=False, transform=inches)
-    figure.text(_MARGIN, _MARGIN / 2, "\n".join(notes), va="bottom", size=8, color=GREY, transform=inches)
+    figure.text(
+        _MARGIN, _MARGIN / 2, "\n".join(notes), va="bottom", size=8, color=GREY, parse_math=False, transform=inches
+    )
     return figure
 
 

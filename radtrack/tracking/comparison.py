@@ -68,7 +68,7 @@ def log_comparison(
         finally:
             client.set_terminated(run_id, status)
         location = locate_run(run_id)
-    return LoggedComparison(run_id, _links(location.link.partition("#")[0], run, compared))
+    return LoggedComparison(run_id, _links(location.link.partition("#")[0], run, compared) if location else {})
 
 
 def _in_store(client: MlflowClient, runs: Mapping[str, Result]) -> list[Run]:
