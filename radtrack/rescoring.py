@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radtrack import pipeline, store
-from radtrack.data import fgcxr_predictions as fgcxr
-from radtrack.data.datasets import data_location
-from radtrack.data.fgcxr import merged_map
+from radtrack.data.columns import REFERENCE
+from radtrack.data.fgcxr import fgcxr_annotation
 from radtrack.data.fgcxr_plain import with_gaze
+from radtrack.data.fgcxr_predictions import map_files, stream_archive, stream_files
+from radtrack.data.fgcxr_regions import by_region, by_study, in_region_unit, regions_of
+from radtrack.data.gaze import merged_map
 from radtrack.data.images import split_images
 from radtrack.data.inputs import read_inputs, read_predictions
 from radtrack.data.join import as_spelled_in, join
-from radtrack.data.reports import Reports
-from radtrack.data.split import Split
+from radtrack.data.reports import Reports, read_reports
+from radtrack.data.split import Split, split_from_references
 from radtrack.errors import InputError
 from radtrack.generate import saved_heatmaps
 from radtrack.hashing import digest, files_digest
@@ -46,9 +48,9 @@ def score_files(
         split, reports = read_inputs(predictions, references, scoring, scoring.bench.lower() == "rexrank")
     task = plan(split, scoring)
     texts, notices = join(
-        fgcxr.by_study(reports) if split.unit == "report" else reports, split, task.studies, missing_as_empty
+        by_study(reports) if split.unit == "report" else reports, split, task.studies, missing_as_empty
     )
-    maps = _map_source(heatmaps, reports, split) if task.needs_heatmaps else {}
+    maps = _map_source(heatmaps, reports, task) if task.needs_heatmaps else {}
     files = [maps] if isinstance(maps, Path) else list(maps.values())
     identity = {"studies": str(task.signature), "predictions": digest(texts)}
     identity |= {"heatmaps": files_digest(files)} if files else {}
@@ -73,46 +75,52 @@ def _fgcxr_inputs(
 ) -> tuple[Split, Reports]:
     if archives := [path for path in predictions if path.suffix.lower() == ".npz"]:
         raise InputError(f"{archives[0]}: pass the reports as PREDICTIONS, and this file as --heatmaps.")
-    reports = fgcxr.by_region(read_predictions(predictions, scoring, scoring.section))
-    keys = fgcxr.regions_of(reports)
-    if references is None and (scoring.data or _has_default_data(scoring)):
-        return benchmark_split(scoring, by_region=keys is not None), reports
-    split, _ = read_inputs(predictions, references, scoring, prefer_rexrank=False)
-    split = with_gaze(split)
-    if not keys and scoring.unit != "region":
-        return split, reports
-    if not keys or scoring.unit == "report":
+    reports = by_region(read_predictions(predictions, scoring, scoring.section))
+    keys = regions_of(reports)
+    if references is None and (scoring.data or _default_data_has_gaze(scoring)):
+        split = benchmark_split(scoring, by_region=keys is not None)
+        if split.unit == "region" or scoring.unit:
+            return split, reports
+    else:
+        listed = _listed_by_region(references or predictions[0], reports, scoring) if keys else None
+        split = with_gaze(listed or read_inputs(predictions, references, scoring, prefer_rexrank=False)[0])
+    regional = in_region_unit(split, keys or ())
+    if scoring.unit == ("report" if regional else "region"):
         raise InputError(f"--unit {scoring.unit} needs FG-CXR's own folder as --data, for its references.")
-    named = {f"{study}_{region}": (study, region) for study, region in keys}
-    studies = [
-        replace(
-            row,
-            region=named[row.id][1],
-            metadata={"study_id": named[row.id][0]},
-            patient=row.patient or named[row.id][0],
-        )
-        if row.id in named
-        else row
-        for row in split.studies
-    ]
-    return replace(split, studies=studies, unit="region"), reports
+    return regional or split, reports
 
 
-def _has_default_data(scoring: ScoringOptions) -> bool:
-    """It wins over references in the predictions' own file, since only a dataset has the experts' gaze."""
+def _default_data_has_gaze(scoring: ScoringOptions) -> bool:
+    """Then it wins over references in the predictions' own file, which has none."""
+    with suppress(InputError):
+        return bool(fgcxr_annotation(scoring) or benchmark_split(scoring).studies[0].gaze)
+    return False
+
+
+def _listed_by_region(file: Path, predictions: Reports, scoring: ScoringOptions) -> Split | None:
+    """References under study_id and region. Any others, and their faults, are for read_inputs."""
     try:
-        return bool(data_location(scoring))
+        written = read_reports(file, REFERENCE, scoring.section, scoring.columns)
     except InputError:
-        return False
+        return None
+    listed = by_region(written)
+    has_none = (listed.source, listed.column) == (predictions.source, predictions.column)
+    if has_none or listed.ids == written.ids or scoring.data or scoring.split_file:
+        return None
+    if listed.heatmaps == predictions.heatmaps:  # those maps are the system's
+        listed = replace(listed, metadata=None)
+    return split_from_references(listed, scoring.dataset, scoring.split, scoring.section)
 
 
-def _map_source(heatmaps: Path | None, reports: Reports, split: Split) -> Path | dict[str, Path]:
+def _map_source(heatmaps: Path | None, reports: Reports, task: Task) -> Path | dict[str, Path]:
     """An archive, or a file by id."""
     if heatmaps and not heatmaps.exists():
         raise InputError(f"{heatmaps}: no such file or folder. Check --heatmaps.")
     if heatmaps:
-        return fgcxr.map_files(heatmaps) if heatmaps.is_dir() else heatmaps
-    ids = as_spelled_in(split.ids, reports.ids, split.aliases) if reports.ids and split.has_ids else split.ids
+        return map_files(heatmaps) if heatmaps.is_dir() else heatmaps
+    split = task.split
+    by_position = split.ids if len(reports.texts) == len(split.ids) else [study.id for study in task.studies]
+    ids = as_spelled_in(split.ids, reports.ids, split.aliases) if reports.ids and split.has_ids else by_position
     files = {study: file for study, file in zip(ids, reports.heatmaps or (), strict=False) if file}
     for study, file in files.items():
         if not file.is_file():
@@ -127,9 +135,9 @@ def _with_heatmaps(journal: Journal, entries: Sequence[Entry], task: Task, maps:
     }
     wanted = {*(entry.id for entry in entries), *(name for names in parts.values() for name in names)}
     stream: Iterator[tuple[str, NDArray[np.float32]]] = (
-        fgcxr.stream_archive(maps)
+        stream_archive(maps)
         if isinstance(maps, Path)
-        else fgcxr.stream_files({name: file for name, file in maps.items() if name in wanted})
+        else stream_files({name: file for name, file in maps.items() if name in wanted})
     )
     copied = {name: journal.with_heatmap(Entry(name, ""), heatmap) for name, heatmap in stream if name in wanted}
     for study, names in parts.items():

@@ -254,3 +254,106 @@ def test_an_archive_is_read_one_map_at_a_time():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (total, peak < 10 * 224 * 224 * 4) == (200, True)
+
+
+def text_scores(cli, *arguments):
+    return cli("score", *arguments, "--bench", "fgcxr", "--metrics", "bleu_1", "--no-track", "--json").result
+
+
+@pytest.mark.parametrize("ids", ["the authors'", "none", "row numbers"])
+@pytest.mark.parametrize("apart", [False, True])
+def test_region_tables_in_any_order_need_no_dataset(cli, layout, authors_files, ids, apart):
+    expected = text_scores(cli, "predictions.json", "--data", layout, "--limit", 2)
+    table = pd.DataFrame(authors_files).sort_values("region", kind="stable")
+    table = {"none": table.drop(columns="id"), "row numbers": table.assign(id=range(28))}.get(ids, table)
+    table.drop(columns=["reference"] * apart).to_csv("preds.csv", index=False)
+    table.drop(columns="prediction").to_csv("refs.csv", index=False)
+    result = text_scores(cli, "preds.csv", *["--refs", "refs.csv"] * apart, "--limit", 2)
+    assert (result["n"], len(set(radtrack.load(result["folder"]).clusters))) == (14, 2)
+    for key in ("bleu_1", "bleu_1/upper_left"):
+        assert result["metrics"][key]["value"] == pytest.approx(expected["metrics"][key]["value"])
+
+
+def test_regions_are_merged_for_whole_references_and_found_in_ids(cli, layout, authors_files):
+    pd.DataFrame([{"id": s.id, "reference": s.reference} for s in split(layout).studies]).to_csv(
+        "refs.csv", index=False
+    )
+    merged = text_scores(cli, "predictions.json", "--data", layout, "--unit", "report")
+    listed = text_scores(cli, "predictions.json", "--refs", "refs.csv")
+    assert listed["metrics"]["bleu_1"]["value"] == merged["metrics"]["bleu_1"]["value"]
+    regions = text_scores(cli, "predictions.json", "--data", layout)
+    again = text_scores(cli, Path(regions["folder"], "predictions.jsonl"), "--data", layout)
+    assert again["metrics"] == regions["metrics"]
+
+
+def test_a_default_dataset_wins_only_if_it_has_gaze(cli, layout, authors_files, monkeypatch):
+    plain("without gaze")
+    assert text_scores(cli, "predictions.json")["dataset"] == "custom"
+    monkeypatch.setenv("RADTRACK_DATA", str(layout))
+    assert text_scores(cli, "predictions.json")["dataset"] == "fg-cxr"
+
+
+def test_the_layout_takes_arrays_and_fixations_and_needs_no_training_maps(layout):
+    shutil.copytree(layout, "copy", ignore=shutil.ignore_patterns("*.png"))
+    Path("copy/image_metadata.csv").write_text("file,scanner\na,b\n")
+    first, *others = split(layout).ids
+    rows = [f"{study},{name},{4 * x},9" for study in others for x, name in enumerate(NAMES)]
+    Path("copy/fixations.csv").write_text("\n".join(["id,region,x,y", *rows]))
+    for index, region in enumerate(REGIONS):
+        np.save(f"copy/heatmaps/{first}_{region}.npy", blob(0, index))
+    regions = split("copy", unit="region")
+    np.testing.assert_allclose(regions.studies[3].gaze(), blob(0, 3), atol=1e-6)
+    assert [study.gaze()[9].argmax() for study in regions.studies[7:14]] == list(range(0, 28, 4))
+    result = radtrack.score(["a"] * 4, data="copy", bench="fgcxr", metrics="l1/mean_gaze")
+    assert "other-studies" in result["l1/mean_gaze"].signature
+
+
+def test_a_plain_datasets_fixations_may_name_regions_or_lie_in_a_file_each():
+    plain("fixations")
+    rows = [f"s{n},heart,5,5\ns{n},heart,5,5\ns{n},left,20,{20 + n}" for n in range(3)]
+    Path("data/fixations.csv").write_text("\n".join(["id,region,x,y", *rows]))
+    assert [(s.gaze()[5, 5], s.gaze()[20 + n, 20]) for n, s in enumerate(split("data").studies)] == [(1, 1)] * 3
+    manifest = pd.read_csv("data/manifest.csv")
+    for number in range(3):
+        Path(f"data/s{number}.csv").write_text(f"x_position,y_position\n{10 + number},4\n")
+    manifest.assign(heatmap=manifest["id"] + ".csv").to_csv("data/manifest.csv", index=False)
+    assert [study.gaze()[4].argmax() for study in split("data").studies] == [10, 11, 12]
+    manifest.assign(heatmap="s0.csv").to_csv("data/manifest.csv", index=False)
+    with pytest.raises(InputError, match="no column is named id"):
+        split("data")
+    Path("data/s0.csv").write_text("id,x,y\nother,5,5\n")
+    with pytest.raises(InputError, match="no row has that study's id"):
+        split("data")
+
+
+def test_a_study_never_gets_the_map_of_anothers_image():
+    plain("folder")
+    for number in range(3):
+        Path(f"data/heatmaps/s{number}.png").rename(f"data/heatmaps/{number}.png")
+    assert [study.gaze()[:, 11].argmax() for study in split("data").studies] == [6, 11, 16]
+    manifest = pd.read_csv("data/manifest.csv")
+    manifest.assign(id=[1, 2, 3]).to_csv("data/manifest.csv", index=False)
+    with pytest.raises(InputError, match="Ids and image names overlap"):
+        split("data")
+    manifest.assign(image_path=manifest["id"] + "/0.png").to_csv("data/manifest.csv", index=False)
+    assert not any(study.gaze for study in split("data").studies)
+    manifest.assign(id=manifest["image_path"]).drop(columns="image_path").to_csv("data/manifest.csv", index=False)
+    assert [study.gaze()[:, 11].argmax() for study in split("data").studies] == [6, 11, 16]
+
+
+def test_maps_paired_by_position_skip_a_study_without_a_reference(cli):
+    plain("column")
+    pd.read_csv("data/manifest.csv").assign(report=["", "b c", "d e"]).to_csv("data/manifest.csv", index=False)
+    Path("preds.csv").write_text("prediction,heatmap\nb c,data/gaze-1.npy\nd e,data/gaze-2.npy\n")
+    arguments = ["--bench", "fgcxr", "--data", "data", "--metrics", "l1", "--limit", 2, "--no-track", "--json"]
+    assert cli("score", "preds.csv", *arguments).result["metrics"]["l1"]["value"] == 0
+
+
+def test_the_mean_gaze_needs_other_studies():
+    plain("column")
+    options = {"data": "data", "bench": "fgcxr", "metrics": "l1/mean_gaze"}
+    alone = radtrack.score(["a"], limit=1, **options)["l1/mean_gaze"]
+    assert (alone.n, np.isnan(alone.value)) == (0, True)
+    expected = radtrack.score(["a"] * 3, **options)["l1/mean_gaze"]
+    pd.read_csv("data/manifest.csv").assign(split="train").to_csv("data/manifest.csv", index=False)
+    assert radtrack.score(["a"] * 3, split="train", **options)["l1/mean_gaze"] == expected

@@ -177,3 +177,9 @@ def test_regions_and_the_tables_own_size():
 def test_a_table_that_cannot_be_drawn_is_explained(text, message):
     with pytest.raises(InputError, match=rf"^fixations\.csv.*{message}"):
         render(table(text)["a"], None)
+
+
+def test_fixations_recorded_on_a_larger_picture_are_refused():
+    (fixations,) = table("id,x,y\na,40,40\na,150,60\na,120,170\n").values()
+    with pytest.raises(InputError, match="only 1 of this study's 3 fixations lie within its 100 x 100"):
+        render(fixations, (100, 100))

@@ -2,20 +2,20 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from radtrack.data import fields
 from radtrack.data.datasets import find_datasets, prepared, split_in
 from radtrack.data.delimited import read_delimited
+from radtrack.data.fgcxr_plain import FIXATIONS, FOLDER, drawn
 from radtrack.data.files import read_json
-from radtrack.data.gaze import read_map
+from radtrack.data.fixations import Fixations, read_fixations
+from radtrack.data.gaze import map_named, merged_map, read_map
 from radtrack.data.listing import Listing, Row, by_split
 from radtrack.data.split import FG_CXR, Split
 from radtrack.errors import InputError, examples
@@ -23,10 +23,11 @@ from radtrack.options.data import DataOptions
 from radtrack.records import REGIONS, LazyMap, Study
 
 _ANNOTATION = "full.json"
-_MAP_FOLDERS = ("heatmaps", "heatmaps_reflacx")
+_MAP_FOLDERS = (FOLDER, "heatmaps_reflacx")
 _SIZES, _TOTAL = {"test": 582, "val": 295}, 2951
 _REFLACX_ID = re.compile(r"P\d+R\d+")
 Sentences = Mapping[str, str]  # by region
+Table = Callable[[], Mapping[str, Fixations]]  # read only if a map has no file
 
 
 def fgcxr_annotation(options: DataOptions) -> Path | None:
@@ -49,7 +50,8 @@ def read_fgcxr(file: Path, options: DataOptions, unit: str) -> Split:
         for study, image in images.items()
     )
     listing = Listing(file, file.parent, FG_CXR, by_split((splits[row.id], row) for row in rows), findings_only=True)
-    return _in_unit(split_in(prepared(listing, options), options), sentences, unit)
+    table = cache(lambda: read_fixations(file.parent / FIXATIONS) if (file.parent / FIXATIONS).is_file() else {})
+    return _in_unit(split_in(prepared(listing, options), options), sentences, unit, table)
 
 
 def authors_split(images: Mapping[str, str]) -> dict[str, str]:
@@ -59,7 +61,7 @@ def authors_split(images: Mapping[str, str]) -> dict[str, str]:
         groups.setdefault(image, []).append(study)
     scale = 1 if len(images) > sum(_SIZES.values()) else len(images) / _TOTAL
     room = {name: max(1, round(size * scale)) for name, size in _SIZES.items()} | {"train": len(images)}
-    splits = {}
+    splits: dict[str, str] = {}
     for image in sorted(groups, key=lambda image: hashlib.sha256(f"fgcxr-clean-v2:{image}".encode()).hexdigest()):
         name = next(name for name in room if len(groups[image]) <= room[name])
         room[name] -= len(groups[image])
@@ -69,25 +71,13 @@ def authors_split(images: Mapping[str, str]) -> dict[str, str]:
 
 def region_name(name: object, place: str) -> str:
     if (region := fields.column_name(str(name))) not in REGIONS:
-        raise InputError(f"{place}: unknown region. FG-CXR's are: {', '.join(REGIONS)}.")
+        raise InputError(f"{place}: unknown region. FG-CXR's are: {', '.join(REGIONS)}. Use those, or drop the column.")
     return region
 
 
 def merged_text(sentences: Sentences) -> str:
     """In the regions' order. A sentence that several regions share stands once."""
     return " ".join(dict.fromkeys(filter(None, (sentences.get(region, "").strip() for region in REGIONS))))
-
-
-def merged_map(maps: Sequence[LazyMap], place: str) -> NDArray[np.float32]:
-    """The pixelwise maximum, with each region's map scaled to a peak of 1."""
-    merged = None
-    for heatmap in (read() for read in maps):
-        scaled = heatmap / max(heatmap.max(), np.float32(1e-6))
-        if merged is not None and merged.shape != scaled.shape:
-            raise InputError(f"{place}: its regions' heatmaps differ in size, so they cannot be merged. Resize them.")
-        merged = scaled if merged is None else np.maximum(merged, scaled)
-    assert merged is not None
-    return merged
 
 
 def _sentences(entry: Any, place: str) -> Sentences:
@@ -102,9 +92,7 @@ def _sentences(entry: Any, place: str) -> Sentences:
 
 def _dicom_ids(content: Mapping[str, Any], file: Path) -> dict[str, str]:
     """REFLACX's studies name their reading in place of their image, and its metadata tables link the two."""
-    tables = sorted([*file.parent.glob("*metadata*.csv"), *file.parent.glob("*/*metadata*.csv")])
-    rows = (row for table in tables for _, row in read_delimited(table, ["dicom_id"]))
-    linked = {row["id"].strip(): row["dicom_id"].strip() for row in rows if row.get("id") and row["dicom_id"]}
+    linked = dict(_links(file.parent))
     images = {
         study: linked.get(study) or fields.as_id(entry.get("dicom_id"), f"{file}, study {study}, dicom_id")
         for study, entry in content.items()
@@ -117,12 +105,19 @@ def _dicom_ids(content: Mapping[str, Any], file: Path) -> dict[str, str]:
     return images
 
 
-def _in_unit(split: Split, sentences: Mapping[str, Sentences], unit: str) -> Split:
+def _links(folder: Path) -> Iterator[tuple[str, str]]:
+    for table in sorted([*folder.glob("*metadata*.csv"), *folder.glob("*/*metadata*.csv")]):
+        with suppress(InputError):  # it may be about something else; a link that is needed is missed later
+            rows = read_delimited(table, ["dicom_id"])
+            yield from ((r["id"].strip(), r["dicom_id"].strip()) for _, r in rows if r.get("id") and r.get("dicom_id"))
+
+
+def _in_unit(split: Split, sentences: Mapping[str, Sentences], unit: str, table: Table, required: bool = True) -> Split:
     folder = Path(split.source).parent
-    has_maps = any((folder / name).is_dir() for name in _MAP_FOLDERS)
+    has_gaze = any((folder / name).exists() for name in (*_MAP_FOLDERS, FIXATIONS))
     studies: list[Study] = []
     for study in split.studies:
-        maps = {region: partial(read_map, _map_file(folder, study.id, region)) for region in REGIONS if has_maps}
+        maps = _region_maps(study, split, table, required) if has_gaze else {}
         if unit == "report":
             gaze = partial(merged_map, list(maps.values()), f"{split.source}, study {study.id}") if maps else None
             studies.append(replace(study, gaze=gaze))
@@ -144,12 +139,25 @@ def _in_unit(split: Split, sentences: Mapping[str, Sentences], unit: str) -> Spl
         ids=[study.id for study in studies],
         studies=studies,
         unit=unit,
-        training=training and cache(lambda: _in_unit(training(), sentences, unit)),
+        training=training and cache(lambda: _in_unit(training(), sentences, unit, table, required=False)),
     )
 
 
-def _map_file(folder: Path, study: str, region: str) -> Path:
-    places = [folder / name / f"{study}_{region}.png" for name in _MAP_FOLDERS]
-    if found := next(filter(Path.is_file, places), None):
-        return found
-    raise InputError(f"{places[0]}: this gaze map is missing, and is not in {_MAP_FOLDERS[1]} either. Add it.")
+def _region_maps(study: Study, split: Split, table: Table, required: bool) -> dict[str, LazyMap]:
+    """All seven. Training maps only serve the mean gaze, so there a study may have none."""
+    folder = Path(split.source).parent
+    maps: dict[str, LazyMap] = {}
+    for region in REGIONS:
+        name = f"{study.id}_{region}"
+        if file := next(filter(None, (map_named(folder / place, name) for place in _MAP_FOLDERS)), None):
+            maps[region] = partial(read_map, file)
+        elif fixations := table().get(f"{study.id}/{region}"):
+            maps[region] = partial(drawn, fixations, study, split)
+        elif required:
+            raise InputError(
+                f"{folder / FOLDER / name}.png: this gaze map is missing, and is not in {_MAP_FOLDERS[1]} or "
+                f"{FIXATIONS} either. Add it, or leave the study out with --split-file."
+            )
+        else:
+            return {}
+    return maps

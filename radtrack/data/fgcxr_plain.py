@@ -1,6 +1,9 @@
 """Finds the experts' gaze for a dataset in any other layout: one map per study."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -8,53 +11,106 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from radtrack.data.fixations import Fixations, read_fixations, render
-from radtrack.data.gaze import read_map
+from radtrack.data.fixations import ONE_STUDY, Fixations, read_fixations, render, without_extension
+from radtrack.data.gaze import map_named, merged_map, read_map
 from radtrack.data.images import load_image, split_images
 from radtrack.data.split import Split
 from radtrack.errors import InputError, examples
-from radtrack.records import LazyMap, Study
+from radtrack.records import REGIONS, LazyMap, Study
 
-_FOLDER, _FIXATIONS = "heatmaps", "fixations.csv"
-_SUFFIXES = (".png", ".npy", ".npz", ".jpg", ".jpeg")
-Tables = Callable[[Path], Mapping[str, Fixations]]
+logger = logging.getLogger(__name__)
+
+FOLDER, FIXATIONS = "heatmaps", "fixations.csv"
 
 
 def with_gaze(split: Split, required: bool = True) -> Split:
     """From a `heatmap` column, heatmaps/ID.png or fixations.csv. If `required`, all studies have one, or none."""
-    tables = cache(read_fixations)
-    studies = [replace(study, gaze=_gaze(study, split, tables)) for study in split.studies]
-    if required and 0 < len(absent := [study.id for study in studies if not study.gaze]) < len(studies):
+    finder = _Finder(split)
+    studies = [replace(study, gaze=(finder.gaze if required else finder.any_gaze)(study)) for study in split.studies]
+    absent = [study.id for study in studies if not study.gaze]
+    if required and 0 < len(absent) < len(studies):
         raise InputError(
             f"{split.source}: {len(absent)} of {len(studies)} studies have no expert heatmap ({examples(absent)}). "
             "Add them, or leave those studies out with --split-file."
         )
+    for place in finder.places if required and absent else ():
+        logger.warning("%s holds no gaze under the id or image name of any study, such as %s.", place, absent[0])
     training = split.training
     return replace(
         split, studies=studies, unit="report", training=training and cache(lambda: with_gaze(training(), False))
     )
 
 
-def _gaze(study: Study, split: Split, tables: Tables) -> LazyMap | None:
-    folder = split.folder or Path(split.source).parent
-    names = [study.id, *(path.stem for path in study.image_paths[study.frontal or 0 :][:1])]
-    if named := study.metadata.get("heatmap"):
-        if not (file := Path(named)).is_file():
-            raise InputError(f"{file}: no such file, but {split.source} names it as the heatmap of {study.id}.")
-    elif split.folder is None:  # a bare list of references: what lies beside it may be a system's maps
-        return None
-    else:
-        beside = (folder / _FOLDER / f"{name}{suffix}" for name in names for suffix in _SUFFIXES)
-        file = next(filter(Path.is_file, beside), folder / _FIXATIONS)
-    if file.suffix.lower() not in (".csv", ".tsv"):
-        return partial(read_map, file)
-    table = tables(file) if file.is_file() else {}
-    fixations = next((table[name] for name in names if name in table), None)
-    return fixations and partial(_rendered, fixations, study, split)
-
-
-def _rendered(fixations: Fixations, study: Study, split: Split) -> NDArray[np.float32]:
+def drawn(fixations: Fixations, study: Study, split: Split) -> NDArray[np.float32]:
     if fixations.size or not study.image_paths:
         return render(fixations)
     (located,) = split_images(split, [study])
     return render(fixations, load_image(located.image_paths[located.frontal or 0]).size)
+
+
+class _Finder:
+    def __init__(self, split: Split) -> None:
+        self._split = split
+        self._table = cache(read_fixations)
+        self._ids = set(split.ids)
+        self._named = Counter(study.metadata.get("heatmap") for study in split.studies)
+        self._stems = Counter(image.stem for image in {image for study in split.studies for image in _frontal(study)})
+        # A bare list of references has no folder: what lies beside it may be a system's maps.
+        beside = [split.folder / name for name in (FOLDER, FIXATIONS)] if split.folder else []
+        self.places = [place for place in beside if place.exists()]
+
+    def gaze(self, study: Study) -> LazyMap | None:
+        if named := study.metadata.get("heatmap"):
+            return self._from_column(Path(named), study)
+        return next(filter(None, (self._look_up(place, study) for place in self.places)), None)
+
+    def any_gaze(self, study: Study) -> LazyMap | None:
+        """Training maps only serve the mean gaze, so a run can do without them."""
+        with suppress(InputError):
+            return self.gaze(study)
+        return None
+
+    def _from_column(self, file: Path, study: Study) -> LazyMap:
+        cause = "no such file"
+        if file.is_file():
+            if file.suffix.lower() not in (".csv", ".tsv"):
+                return partial(read_map, file)
+            if own := self._named[str(file)] == 1 and self._from_table(self._table(file, False), study, ONE_STUDY):
+                return own
+            if found := self._look_up(file, study):
+                return found
+            cause = "no row has that study's id"
+        raise InputError(f"{file}: {cause}, but {self._split.source} names it as the heatmap of {study.id}.")
+
+    def _look_up(self, place: Path, study: Study) -> LazyMap | None:
+        """By the study's id or its image's name, unless those could mean different maps."""
+        find: Callable[[str], LazyMap | None] = (
+            partial(_from_folder, place)
+            if place.is_dir()
+            else partial(self._from_table, self._table(place, True), study)
+        )
+        own = study.id, without_extension(study.id)
+        by_id = next(filter(None, map(find, own)), None)
+        # Some datasets call every study's first image 0.png.
+        stems = [image.stem for image in _frontal(study) if image.stem not in own and self._stems[image.stem] == 1]
+        by_image = find(stems[0]) if stems else None
+        if by_image and (by_id or stems[0] in self._ids):
+            raise InputError(
+                f"{place}: is {stems[0]} a study's id, or the image of {study.id}? Ids and image names overlap, "
+                "so name each study's own file in a `heatmap` column."
+            )
+        return by_id or by_image
+
+    def _from_table(self, table: Mapping[str, Fixations], study: Study, name: str) -> LazyMap | None:
+        keys = [key for key in (name, *(f"{name}/{region}" for region in REGIONS)) if key in table]
+        maps: Sequence[LazyMap] = [partial(drawn, table[key], study, self._split) for key in keys]
+        return partial(merged_map, maps, table[keys[0]].place) if maps else None
+
+
+def _from_folder(folder: Path, name: str) -> LazyMap | None:
+    file = map_named(folder, name)
+    return partial(read_map, file) if file else None
+
+
+def _frontal(study: Study) -> Sequence[Path]:
+    return study.image_paths[study.frontal or 0 :][:1]

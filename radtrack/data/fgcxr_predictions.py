@@ -1,9 +1,8 @@
-"""A system's saved heatmaps, and predictions that name their regions as the authors' predictions.json does."""
+"""A system's saved heatmaps."""
 
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,48 +10,13 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from radtrack.data import fields
-from radtrack.data.fgcxr import merged_text, region_name
-from radtrack.data.gaze import checked_map, read_map
-from radtrack.data.reports import Reports
+from radtrack.data.fgcxr import region_name
+from radtrack.data.gaze import SUFFIXES, checked_map, read_map
 from radtrack.errors import InputError, examples, repeated
-from radtrack.records import REGIONS
-
-_SUFFIXES = (".png", ".npy", ".npz", ".jpg", ".jpeg")
-
-
-def regions_of(reports: Reports) -> list[tuple[str, str]] | None:
-    """Each row's study and region, if the rows name their regions."""
-    if reports.regions is None:
-        return None
-    if reports.ids is None:
-        raise InputError(f"{reports.source}: its rows name regions, but no studies. Add a column study_id.")
-    regions = [region_name(name, f"{reports.source}, row {row}") for row, name in enumerate(reports.regions, 1)]
-    rows = zip(reports.ids, regions, strict=True)
-    keys = [(row_id.removesuffix(f"_{region}"), region) for row_id, region in rows]
-    if twice := repeated(f"{study}_{region}" for study, region in keys):
-        raise InputError(f"{reports.source}: repeated regions ({examples(twice)}). Keep one prediction for each.")
-    return keys
-
-
-def by_region(reports: Reports) -> Reports:
-    """Under the ids STUDY_REGION."""
-    keys = regions_of(reports)
-    return replace(reports, ids=[f"{study}_{region}" for study, region in keys]) if keys else reports
-
-
-def by_study(reports: Reports) -> Reports:
-    """One report per study. A study that lacks a region has none."""
-    if not (keys := regions_of(reports)):
-        return reports
-    studies: dict[str, dict[str, str]] = {}
-    for (study, region), text in zip(keys, reports.texts, strict=True):
-        studies.setdefault(study, {}).update({} if text is None else {region: text})
-    texts = [merged_text(sentences) if len(sentences) == len(REGIONS) else None for sentences in studies.values()]
-    return Reports(reports.source, texts, list(studies), column=reports.column)
 
 
 def map_files(folder: Path) -> dict[str, Path]:
-    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in _SUFFIXES]
+    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES]
     if twice := repeated(file.stem for file in files):
         raise InputError(f"{folder}: several heatmaps for {examples(twice)}. Keep one of each.")
     return {file.stem: file for file in files}
@@ -70,7 +34,8 @@ def stream_archive(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
                 yield from ((name, checked_map(archive[name], f"{path}, {name}")) for name in archive)
                 return
             studies = [fields.as_id(value, f"{path}, study_ids") for value in archive["study_ids"].astype(str).tolist()]
-            regions = [region_name(name, str(path)) for name in archive["regions"]] if "regions" in archive else None
+            named = archive["regions"].astype(str) if "regions" in archive else ()
+            regions = [region_name(name, str(path)) for name in named]
         yield from _stacked(path, studies, regions)
     except InputError:
         raise
@@ -80,9 +45,7 @@ def stream_archive(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
         ) from None
 
 
-def _stacked(
-    path: Path, studies: Sequence[str], regions: Sequence[str] | None
-) -> Iterator[tuple[str, NDArray[np.float32]]]:
+def _stacked(path: Path, studies: Sequence[str], regions: Sequence[str]) -> Iterator[tuple[str, NDArray[np.float32]]]:
     """Reads the array map by map, where np.load would hold it whole."""
     names = [f"{study}_{region}" for study in studies for region in regions] if regions else studies
     if twice := repeated(names):

@@ -16,9 +16,10 @@ from radtrack.errors import InputError
 from radtrack.records import REGIONS
 
 SIGMA = 0.04  # of the image's short side
+ONE_STUDY = ""  # stands for the id in a table without ids
 _LONGEST_SIDE = 20_000  # pixels; more is a slip of the unit, and would not fit in memory
 _COLUMNS = {
-    "id": ("id", "study_id", "image", "image_id"),
+    "id": ("id", "study_id", "image", "image_id", "dicom_id"),
     "x": ("x", "x_position"),
     "y": ("y", "y_position"),
     "duration": ("duration", "duration_ms", "duration_s"),
@@ -42,12 +43,12 @@ class Fixations:
     size: tuple[int, int] | None = None  # width and height, where the table has them
 
 
-def read_fixations(path: Path) -> dict[str, Fixations]:
+def read_fixations(path: Path, needs_ids: bool = True) -> dict[str, Fixations]:
     """By study id, or by "ID/REGION" where a row names a region. An id loses an image's extension."""
     records = read_delimited(path, (*_COLUMNS["x"], *_COLUMNS["y"]))
     if not records:
         raise InputError(f"{path}: it holds no fixations. Add a row for each, under the header id,x,y.")
-    columns = _find_columns(records[0][1], path)
+    columns = _find_columns(records[0][1], path, needs_ids)
     groups: dict[str, list[Row]] = defaultdict(list)
     for line, record in records:
         place, cells = f"{path}, line {line}", {name: record[heading] for name, heading in columns.items()}
@@ -58,14 +59,22 @@ def read_fixations(path: Path) -> dict[str, Fixations]:
     return found
 
 
+def without_extension(name: str) -> str:
+    return _EXTENSION.sub("", name)
+
+
 def render(fixations: Fixations, size: tuple[int, int] | None = None) -> NDArray[np.float32]:
     """A Gaussian per fixation, summed, in the 256 levels of a heatmap file. `size` serves if the table has none."""
     if not (size := fixations.size or size):
         raise InputError(f"{fixations.place}: the image's size is unknown. Add the columns width and height.")
     width, height = size
-    if not ((fixations.x >= -1) & (fixations.x <= width) & (fixations.y >= -1) & (fixations.y <= height)).any():
+    inside = (fixations.x >= -1) & (fixations.x <= width) & (fixations.y >= -1) & (fixations.y <= height)
+    # Images are often shrunk after the gaze was recorded.
+    if not inside.any() or (not fixations.size and inside.mean() < 0.5):
+        how_many = f"only {inside.sum()} of this study's {len(inside)} fixations lie"
         raise InputError(
-            f"{fixations.place}: no fixation of this study lies within its {width} x {height} pixels. "
+            f"{fixations.place}: {how_many if inside.any() else 'no fixation of this study lies'} within its "
+            f"{width} x {height} pixels. "
             "Add the columns width and height, with the size of the picture that the observer saw."
         )
     sigma = SIGMA * min(size)
@@ -78,11 +87,12 @@ def render(fixations: Fixations, size: tuple[int, int] | None = None) -> NDArray
     return levels / np.float32(255)
 
 
-def _find_columns(record: Mapping[str, str], path: Path) -> dict[str, str]:
+def _find_columns(record: Mapping[str, str], path: Path, needs_ids: bool) -> dict[str, str]:
     columns = {
         name: heading for name, headings in _COLUMNS.items() for heading in reversed(headings) if heading in record
     }
-    needed = ["id", "x", "y", *(("width", "height") if columns.keys() & {"width", "height"} else ())]
+    sides = ("width", "height") if columns.keys() & {"width", "height"} else ()
+    needed = [*["id"] * needs_ids, "x", "y", *sides]
     if missing := [name for name in needed if name not in columns]:
         raise InputError(f"{path}: no column is named {' or '.join(missing)}. It needs {', '.join(needed)}.")
     # Another spelling, such as "Duration (ms)", must not silently leave the fixations unweighted.
@@ -91,7 +101,7 @@ def _find_columns(record: Mapping[str, str], path: Path) -> dict[str, str]:
 
 
 def _key(cells: Mapping[str, str], place: str) -> str:
-    study = _EXTENSION.sub("", as_id(cells["id"], place))
+    study = without_extension(as_id(cells["id"], place)) if "id" in cells else ONE_STUDY
     region = column_name(cells.get("region", ""))
     if region and region not in REGIONS:
         raise InputError(f"{place}: unknown region. Choose from: {', '.join(REGIONS)}.")

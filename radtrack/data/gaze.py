@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,17 @@ from PIL import Image
 
 from radtrack.data.fixations import Fixations, read_fixations, render
 from radtrack.errors import InputError, examples, first_line
+from radtrack.records import LazyMap
 
-__all__ = ["Fixations", "checked_map", "read_fixations", "read_map", "render"]
+__all__ = ["SUFFIXES", "Fixations", "checked_map", "map_named", "merged_map", "read_fixations", "read_map", "render"]
 
+SUFFIXES = (".png", ".npy", ".npz", ".jpg", ".jpeg")
 _CHANNEL_NOISE = 2  # 8-bit levels by which JPEG can part the channels of a grey picture
 _COLOUR = "Colours have no agreed order, so save the values themselves as a greyscale PNG or an .npy file."
+
+
+def map_named(folder: Path, name: str) -> Path | None:
+    return next(filter(Path.is_file, (folder / f"{name}{suffix}" for suffix in SUFFIXES)), None)
 
 
 def read_map(path: Path) -> NDArray[np.float32]:
@@ -55,6 +62,18 @@ def checked_map(values: object, place: str) -> NDArray[np.float32]:
             "Apply a sigmoid to logits, or clip the map at 0."
         )
     return heatmap
+
+
+def merged_map(maps: Sequence[LazyMap], place: str) -> NDArray[np.float32]:
+    """The pixelwise maximum, with each region's map scaled to a peak of 1."""
+    merged = None
+    for heatmap in (read() for read in maps):
+        scaled = heatmap / max(heatmap.max(), np.float32(1e-6))
+        if merged is not None and merged.shape != scaled.shape:
+            raise InputError(f"{place}: its regions' heatmaps differ in size, so they cannot be merged. Resize them.")
+        merged = scaled if merged is None else np.maximum(merged, scaled)
+    assert merged is not None
+    return merged
 
 
 def _read_array(path: Path) -> Any:

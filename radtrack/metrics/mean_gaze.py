@@ -1,5 +1,6 @@
 """The heatmap scores of one map that ignores the image: the experts' mean gaze."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,9 +20,11 @@ _MAPS_PER_REGION = 200  # enough for a smooth mean; FG-CXR's 14,518 training map
 def measure_mean_gaze(pairs: Pairs) -> Measurement:
     """The mean is that of the training split. Without one, each study gets the mean of the other scored ones."""
     training = [study for study in pairs.training() if study.gaze]
-    trained = {study.region for study in training} >= {study.region for study in pairs.studies}
+    scores_training = (pairs.studies[0].id, pairs.studies[0].reference) in {(s.id, s.reference) for s in training}
+    trained = not scores_training and {s.region for s in training} >= {s.region for s in pairs.studies}
     chosen = _sample(training if trained else pairs.studies)
     own = set() if trained else {study.id for study in chosen}
+    counts = Counter(study.region for study in chosen)
     rows = []
     with progress("Scoring the mean gaze", len(chosen) + len(pairs.studies)) as advance:
         sums = {study.region: np.zeros((SIDE, SIDE)) for study in chosen}
@@ -32,7 +35,8 @@ def measure_mean_gaze(pairs: Pairs) -> Measurement:
             truth = _view(study)
             total = sums[study.region] - (truth if study.id in own else 0)
             mean = (total.clip(0) / max(total.max(), 1e-6)).astype(np.float32)
-            rows.append(map_statistics(truth.astype(np.float32), mean))
+            has_others = counts[study.region] > (study.id in own)
+            rows.append(map_statistics(truth.astype(np.float32), mean) * has_others)
             advance(1)
     source = "training" if trained else "other-studies"
     maps = digest([round(float(total.sum()), 2) for _, total in sorted(sums.items(), key=lambda item: str(item[0]))])
@@ -53,7 +57,12 @@ def _view(study: Study) -> Array:
 
 _METRICS = [
     replace(
-        metric, key=f"{metric.key}/mean_gaze", name=f"{metric.name}: mean gaze", family="mean_gaze", per_study=False
+        metric,
+        key=f"{metric.key}/mean_gaze",
+        name=f"{metric.name}: mean gaze",
+        family="mean_gaze",
+        per_study=False,
+        can_fail=True,
     )
     for metric in heatmaps.FAMILIES[0].metrics
 ]
