@@ -335,3 +335,31 @@ def test_the_command_logs_its_scores_and_figures(cli, client):
     assert logged["bleu_mae_chexpert"] == result["metrics"]["bleu_mae_chexpert"]["value"]
     files = {file.path for file in client.list_artifacts(result["run_id"])}
     assert {"methods.png", "hexbin_chexpert.png", "samples.json"} <= files
+
+
+def test_row_numbers_are_never_taken_for_ids():
+    pd.DataFrame({"report": list(REPORTS.values())}).to_csv("reports.csv", index=False)
+    for options in ({}, {"truth": "rules", "pairs": pairs_file((1, 2))}):
+        with pytest.raises(InputError, match=r"reports\.csv: it has no ids"):
+            run(**options)
+
+
+@pytest.mark.parametrize("column", ["id", "study_id"])
+def test_labels_follow_their_own_column_where_ids_and_study_ids_overlap(column):
+    studies = dict(zip(REPORTS, "234561", strict=True))
+    pd.read_csv("reports.csv").assign(study_id=list(studies.values())).to_csv("reports.csv", index=False)
+    (LABELS.rename(studies) if column == "study_id" else LABELS).to_csv("labels.csv", index_label=column)
+    samples = run().samples
+    assert list(samples["truth_chexpert"]) == pytest.approx(expected_truth(samples))
+
+
+def test_labels_under_other_ids_are_matched_by_text():
+    LABELS.assign(Reports=list(REPORTS.values())).rename("x{}".format).to_csv("labels.csv", index_label="id")
+    samples = run().samples
+    assert list(samples["truth_chexpert"]) == pytest.approx(expected_truth(samples))
+
+
+def test_a_function_may_return_a_tensor_and_is_told_of_its_scale():
+    Path("scaled.py").write_text("import torch\ndef percent(a, b): return torch.tensor([[50.0]])")
+    result = run(methods="python:scaled.py:percent")
+    assert (set(result.samples["percent"]), result.warnings[0].code) == ({50}, "method_scale")

@@ -72,6 +72,8 @@ def _choose_pairs(
     notices = [notice for truth in truths for notice in truth.warnings]
     if split.dataset == SYNTHETIC:
         notices.append(Notice("synthetic", "The reports are synthetic. These scores say nothing about real data."))
+    if file and not split.has_ids:
+        raise InputError(f"{split.source}: it has no ids to match with those in {file}. Add an id column.")
     if file:
         return read_pairs(file, split.studies, scoring.limit), notices
     usable = {study.id: study for study in split.studies if all(truth.covers(study) for truth in truths)}

@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from radtrack.records import Notice
 from radtrack.scoring.selection import HEATMAPS, load_measures
 from radtrack.similarity.base import Method, ReportPairs, Scores
 from radtrack.similarity.lexical import LEXICAL
+from radtrack.stats import Array
 from radtrack.text import PREPARATIONS
 
 ASK_A_MODEL = ("gpt_sim", "gpt_rating")
@@ -98,15 +99,18 @@ def _from_function(key: str, specification: str) -> Method:
         values = np.array(
             [_call(function, specification, *pair) for pair in zip(*pairs.spread(pairs.texts), strict=True)]
         )
-        failures = int(np.isnan(values).sum())
-        notice = Notice(
-            "method_failed", f"{key} gave no score for {failures} of {len(values)} pairs; they are left out."
-        )
-        return Scores(
-            values, f"function:{key}-{code}", None, [notice] if failures else [], {f"{key}_failures": failures}
-        )
+        failures = {f"{key}_failures": int(np.isnan(values).sum())}
+        return Scores(values, f"function:{key}-{code}", None, list(_function_warnings(key, values)), failures)
 
     return Method(key, key, score)
+
+
+def _function_warnings(key: str, values: Array) -> Iterator[Notice]:
+    if failures := np.isnan(values).sum():
+        yield Notice("method_failed", f"{key} gave no score for {failures} of {len(values)} pairs; they are left out.")
+    if beyond := (np.abs(values) > 1.001).sum():
+        message = f"{key} is outside -1 to 1 for {beyond} of {len(values)} pairs, so its MAE means nothing."
+        yield Notice("method_scale", f"{message} Rescale it, or judge by Spearman's correlation.")
 
 
 def _call(function: Callable[..., Any], specification: str, first: str, second: str) -> float:
@@ -118,6 +122,8 @@ def _call(function: Callable[..., Any], specification: str, first: str, second: 
         raise InputError(
             f"{specification}: {type(error).__name__}{place}. It must take two reports and return a number."
         ) from None
-    if value is not None and not isinstance(value, Real | np.bool_):
+    if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:  # NumPy's and PyTorch's numbers
+        value = value.item()
+    if value is not None and not isinstance(value, Real):
         raise InputError(f"{specification}: it returned a {type(value).__name__}. Return a number, or None to fail.")
     return float(value) if value is not None and math.isfinite(value) else math.nan

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from radtrack.data.delimited import read_delimited
 from radtrack.data.fields import number_in
 from radtrack.data.split import Split
 from radtrack.errors import InputError, examples, repeated, unknown, without_text
@@ -84,29 +85,39 @@ def load_truth(key: str, path: Path | None, split: Split, options: ScoringOption
 
 
 def _match(file: LabelFile, path: Path, split: Split) -> dict[str, int]:
-    """Each report's row: by id where both sides have ids, and otherwise by text."""
-    if file.ids is not None and (split.has_ids or file.texts is None):
-        exact = _index(file.ids, file, path, "id")
-        # Respelled numbers match only where that merges no ids.
-        loose = {_number(name): row for name, row in exact.items()}
-        respell = len(loose) == len(exact) and len(set(map(_number, split.ids))) == len(split.ids)
-        rows = {**(loose if respell else {}), **exact}
-        aliases = {owner: alias for alias, owner in split.aliases.items() if alias in rows}
-
-        def names(report: Study) -> Sequence[str | None]:
-            number = _number(report.id) if respell else None
-            return report.id, aliases.get(report.id), report.metadata.get("study_id"), number
-
-    elif file.texts is not None:
+    """Each report's row: by id where both sides share ids, and otherwise by text."""
+    if file.ids is not None and split.has_ids and (by_id := _match_ids(file.ids, file, path, split)):
+        return by_id
+    if file.texts is not None:
         rows = _index(list(map(_words, file.texts)), file, path, "text")
-
-        def names(report: Study) -> Sequence[str | None]:
-            return [_words(report.reference)]
-
-    else:
+        return {report.id: rows[text] for report in split.studies if (text := _words(report.reference)) in rows}
+    if file.ids is None:
         raise InputError(f"{path}: it has no id, study_id or Reports column to match its rows to the reports. Add one.")
-    found = {report.id: [rows[name] for name in names(report) if name and name in rows] for report in split.studies}
-    return {report: matches[0] for report, matches in found.items() if matches}
+    if not split.has_ids:
+        raise InputError(f"{split.source}: it has no ids to match with those in {path}. Add an id column.")
+    return {}
+
+
+def _match_ids(ids: Sequence[str], file: LabelFile, path: Path, split: Split) -> dict[str, int]:
+    exact = _index(ids, file, path, "id")
+    # Respelled numbers match only where that merges no ids.
+    loose = {_number(name): row for name, row in exact.items()}
+    respell = len(loose) == len(exact) and len(set(map(_number, split.ids))) == len(split.ids)
+    rows = {**(loose if respell else {}), **exact}
+    aliases = {owner: alias for alias, owner in split.aliases.items() if alias in rows}
+
+    def matches(names: Callable[[Study], Sequence[str | None]]) -> dict[str, int]:
+        found = {report.id: [rows[name] for name in names(report) if name and name in rows] for report in split.studies}
+        return {report: own[0] for report, own in found.items() if own}
+
+    by_id = matches(lambda report: (report.id, aliases.get(report.id), _number(report.id) if respell else None))
+    by_study = matches(
+        lambda report: (study := report.metadata.get("study_id"), _number(study) if study and respell else None)
+    )
+    if by_id and by_study and by_id != by_study:  # reports numbered 1, 2, 3 beside small study ids
+        headings = read_delimited(path, ("id", "ids", "study_id", "uid", "study"))[0][1]
+        return by_study if "study_id" in headings and headings.keys().isdisjoint(("id", "ids")) else by_id
+    return by_id or by_study
 
 
 def _index(keys: Sequence[str], file: LabelFile, path: Path, kind: str) -> dict[str, int]:
