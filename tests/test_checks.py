@@ -160,3 +160,15 @@ def test_another_split_of_the_published_size_is_pointed_out(shared_data):
     for name, differs in (("test", False), ("train", True)):
         references = {record["id"]: record["report"] for record in splits[name][:590]}
         assert ("split_differs" in warnings(score(references, references, dataset="iu-xray"))) == differs
+
+
+def test_a_lower_case_system_is_told_when_case_counts():
+    def codes(prediction, bench):
+        result = radtrack.score([prediction], ["No edema."], bench=bench, metrics="rouge_l")
+        return "lower_case" in [notice.code for notice in result.warnings]
+
+    assert [codes("no edema .", "fgcxr"), codes("No mass.", "fgcxr"), codes("no edema .", "emrrg")] == [
+        True,
+        False,
+        False,
+    ]

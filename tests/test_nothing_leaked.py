@@ -26,12 +26,12 @@ def load():
 """
 # Records each host name that is looked up and each address that is dialled, and refuses it.
 WITHOUT_NETWORK = """
-import sys
+import sys, traceback
 from radtrack.cli import main
 
 def watch(event, arguments):
     if event in ("socket.getaddrinfo", "socket.connect", "socket.gethostbyname"):
-        open("attempts.txt", "a").write(f"{event} {arguments}\\n")
+        open("attempts.txt", "a").write(f"{event} {arguments}\\n" + "".join(traceback.format_stack()))
         raise OSError("no network")
 
 sys.addaudithook(watch)
@@ -159,7 +159,7 @@ def test_passwords_are_taken_out_of_uris(uri):
 def test_with_the_weights_at_hand_a_run_makes_no_connection(dataset, client, java):
     from radtrack.scorers.token_encoder import fetch_weights
 
-    hub_model = ["HuggingFaceTB/SmolVLM-256M-Instruct", "--no-image-splitting"]
+    hub_model = ["HuggingFaceTB/SmolVLM-256M-Instruct", "--no-image-splitting", "--metrics=rouge_l"]
     save_encoder_decoder("model")
     fetch_weights()
     radtrack.evaluate(hub_model[0], data=dataset, limit=1, max_new_tokens=1, image_splitting=False, metrics="rouge_l")

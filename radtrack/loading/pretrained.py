@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from huggingface_hub import constants as hub_settings
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig
 from transformers.utils import logging as transformers_logging
 
@@ -50,8 +51,13 @@ def loading(name: str, part: str) -> Iterator[None]:
 def cache_first(load: Callable[..., Loaded], name: str, **settings: Any) -> Loaded:
     """Calls a `from_pretrained` so that it asks the hub only for a model whose files are not all here."""
     if is_hub_id(name):
-        with suppress(Exception):  # whatever is wrong, the second attempt will say
-            return load(name, local_files_only=True, **settings)
+        # Not local_files_only, which transformers does not pass on to all of its lookups.
+        offline, hub_settings.HF_HUB_OFFLINE = hub_settings.HF_HUB_OFFLINE, True
+        try:
+            with suppress(Exception):  # whatever is wrong, the second attempt will say
+                return load(name, **settings)
+        finally:
+            hub_settings.HF_HUB_OFFLINE = offline
     return load(name, **settings)
 
 

@@ -64,6 +64,13 @@ def prediction_warnings(task: Task, predictions: Sequence[str], prepared: Sequen
     ):
         if hits := sum(bool(pattern.search(text)) for text in texts if has_words(text)):
             yield Notice(code, f"{hits} of {scored} predictions hold {problem}, which lowers their language scores.")
+    cased = sum(text != text.lower() for text in task.references[:scored])
+    if cased > scored / 2 and any(map(has_words, prepared)) and all(text == text.lower() for text in prepared):
+        yield Notice(
+            "lower_case",
+            f"The predictions are in lower case and {cased} of {scored} references are not. This text preparation "
+            "keeps case, which lowers most language scores; --text-prep r2gen-mimic treats both sides alike.",
+        )
     if list(predictions) == references or list(prepared) == list(task.references[:scored]):
         yield Notice(
             "identical", "Every prediction equals its reference. Check that the right file and column were read."
