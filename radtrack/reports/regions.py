@@ -29,7 +29,7 @@ def region_heatmap(result: Result) -> Figure | None:
     figure = Figure(figsize=(max(8, 1.8 + 0.62 * len(keys)), 2.3 + 0.36 * len(rows)), layout="constrained")
     axes = figure.subplots()
     shades = np.column_stack(
-        [_shades(values[:, column], METRICS[key].higher_is_better) for column, key in enumerate(keys)]
+        [_shades(values[:, column].round(3), METRICS[key].higher_is_better) for column, key in enumerate(keys)]
     )
     axes.imshow(shades, cmap="Blues", vmin=-0.1, vmax=1.25, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
