@@ -179,6 +179,7 @@ def test_bad_annotations(records, message):
 
 def test_real_images_are_found_under_another_extension_with_one_notice(shared_data, caplog):
     studies = load_split(shared_data, None, "val", None).studies
+    caplog.clear()  # the choice of layout is logged too, once a command has run in this process
     with caplog.at_level(logging.INFO, "radtrack"):
         located = locate_images(studies, shared_data / "iu-xray", None)
     assert [record.getMessage()[:45] for record in caplog.records] == ["592 images were found under another extension"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from radtrack.data.fields import CONTEXT, PATIENT, Record, as_scalar, column_name, is_missing
-from radtrack.errors import InputError, examples, without_text
+from radtrack.data.fields import CONTEXT, PATIENT, Record, as_scalar, column_name, is_missing, shown_columns
+from radtrack.errors import InputError, examples
 from radtrack.paths import user_path
 
 Records = Sequence[Record]
@@ -64,7 +64,7 @@ def text_columns(records: Records, side: Side, section: str | None, source: str)
     whole = first_of(fallbacks, present)
     chosen = section_columns(section or "findings", present) or ([whole] if whole else [])
     if not chosen:
-        found = examples(without_text(present), most=8)
+        found = examples(shown_columns(present), most=8)
         raise InputError(
             f"{source}: no column holds the {section or 'reports'} (found: {found}). "
             f"Name one {side.own[0]}, or pass --columns {side.own[0]}=NAME."
@@ -72,7 +72,7 @@ def text_columns(records: Records, side: Side, section: str | None, source: str)
     # Beside an unknown column of prose, `report` or `text` is as likely to be the reference.
     if side is PREDICTION and (rivals := [name for name in present if name not in _KNOWN and _is_prose(records, name)]):
         raise InputError(
-            f"{source}: either {chosen[0]} or {examples(without_text(rivals))} could hold the predictions. "
+            f"{source}: either {chosen[0]} or {examples(shown_columns(rivals))} could hold the predictions. "
             "Pass --columns prediction=NAME with the right one."
         )
     return chosen
@@ -89,9 +89,8 @@ def id_column(records: Records, source: str) -> str | None:
         if name not in _KNOWN and _could_be_ids([record.get(name) for record in records]):
             if name in _PANDAS_INDEX:
                 return name
-            shown = without_text([name])[0]
             raise InputError(
-                f"{source}: is {shown} the study's id? If so, pass --columns id={shown}; "
+                f"{source}: is {name} the study's id? If so, pass --columns id={name}; "
                 "to pair by position, --columns id=none."
             )
     return None

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import NamedTuple
 
-from radtrack.data.fields import column_name
+from radtrack.data.columns import IDS
+from radtrack.data.fields import column_name, shown_columns
 from radtrack.data.files import file_kind, read_text
 from radtrack.errors import InputError, examples, repeated
 
@@ -20,6 +21,7 @@ _HEADING = re.compile(
     r"|sep=.?|```\w*",
     re.IGNORECASE,
 )
+_FIRST_CELL = re.compile(r"[^\s,;|]+[,;|]")
 Row = tuple[int, list[str]]  # line number, cells
 Records = list[tuple[int, dict[str, str]]]
 
@@ -29,9 +31,13 @@ class Header(NamedTuple):
     cells: list[str]
 
     @property
-    def rank(self) -> tuple[int, int]:
-        """The widest wins, because a title such as "Predictions" also looks like a column's name."""
-        return sum(map(bool, self.cells)), -self.row
+    def names_ids(self) -> bool:
+        return any(column_name(cell) in IDS and column_name(cell) != "study" for cell in self.cells)
+
+    @property
+    def rank(self) -> tuple[bool, int, int]:
+        """One with ids wins, then the widest, because a title such as "Predictions" looks like a column's name too."""
+        return self.names_ids, sum(map(bool, self.cells)), -self.row
 
 
 def read_delimited(path: Path, wanted: Collection[str]) -> Records:
@@ -63,9 +69,10 @@ def are_numbered(wanted: Collection[str]) -> bool:
 
 def find_header(rows: Iterable[list[str]], wanted: Collection[str]) -> Header | None:
     candidates = [
-        Header(index, cells)
-        for index, cells in enumerate(islice(rows, _HEADER_WITHIN))
-        if all(len(cell.split()) <= 6 for cell in cells) and any(column_name(cell) in wanted for cell in cells)
+        header
+        for header in starmap(Header, enumerate(islice(rows, _HEADER_WITHIN)))
+        if any(column_name(cell) in wanted for cell in header.cells)
+        and (header.names_ids or all(len(cell.split()) <= 6 for cell in header.cells))
     ]
     return max(candidates, key=lambda header: header.rank, default=None)
 
@@ -80,7 +87,7 @@ def records_of(rows: list[Row], header: Header | None, path: Path, wanted: Colle
         names = [column_name(cell) for cell in rows[header.row][1]]
         rows = rows[header.row + 1 :]
     if twice := repeated(filter(None, names)):
-        raise InputError(f"{path}: more than one column is named {examples(twice)}. Keep one.")
+        raise InputError(f"{path}: more than one column is named {examples(shown_columns(twice))}. Keep one.")
     named = max((index + 1 for index, name in enumerate(names) if name), default=0)
     # In a table of one column, `""` is an empty report; in a wider one, empty cells are an empty row.
     body = [(line, cells) for line, cells in rows if (cells if len(names) == 1 else any(map(str.strip, cells)))]
@@ -98,6 +105,8 @@ def read_lines(path: Path) -> list[str]:
     lines = read_text(path).split("\n")
     while lines and not lines[-1].strip():
         lines.pop()
+    if lines and all(line.startswith('{"') for line in lines):
+        raise InputError(f"{path}: its lines seem to be JSON records. Rename it to end in .jsonl.")
     if _has_heading_or_columns(lines):
         raise InputError(f"{path}: it seems to have a heading or columns. Keep one report a line, or save it as CSV.")
     return lines
@@ -106,7 +115,15 @@ def read_lines(path: Path) -> list[str]:
 def _has_heading_or_columns(lines: list[str]) -> bool:
     """Scoring a heading, or an id before each report, as if it were text would go unnoticed."""
     heading = bool(lines) and _HEADING.fullmatch(lines[0].strip())
-    return bool(heading) or (bool(lines) and all(re.match(r"\S+\t", line) for line in lines))
+    filled = [line for line in lines if line.strip()]
+    tabbed = bool(filled) and all(re.match(r"\S+\t", line) for line in filled)
+    below_header = filled[1:] if len(filled) > 2 else filled
+    return bool(heading) or tabbed or (len(filled) > 1 and all(map(_starts_with_id, below_header)))
+
+
+def _starts_with_id(line: str) -> bool:
+    cell = _FIRST_CELL.match(line)
+    return bool(cell and any(map(str.isdigit, cell[0])))
 
 
 def _first_rows(text: str, delimiter: str) -> Iterator[list[str]]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -17,11 +17,17 @@ CONTEXT = ("indication", "comparison", "age", "sex", "context")
 FRONTAL_VIEWS = ("frontal", "pa", "ap")
 PATIENT = ("patient_id", "subject_id", "patient", "patientid", "deid_patient_id")
 Record = Mapping[str, Any]
+_SENTENCE = re.compile(r"[.,;]_|_.*[.,;]$|(^|_)(no|is|are|the|normal|clear)_")
 
 
 @lru_cache(maxsize=256)
 def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+
+
+def shown_columns(names: Iterable[str]) -> list[str]:
+    """For a message. A table that was read without its header has a report for a column's name."""
+    return ["(text with spaces)" if name.count("_") > 5 or _SENTENCE.search(name) else name for name in names]
 
 
 def with_plain_names(record: Mapping[Any, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import json
+import re
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_COMMON_UTF_8 = re.compile(rb"[\xc2\xc3][\xa0-\xbf]|\xe2\x80[\x90-\xa6]")  # accents, signs, quotes and dashes
 _CONTAINERS = (dict, list)
 _GZIP = b"\x1f\x8b"
 
@@ -57,6 +59,8 @@ def decode(content: bytes, source: object) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
+            if encoding == "cp1252" and _COMMON_UTF_8.search(content):
+                raise InputError(f"{source}: it is partly UTF-8 and partly not, or cut off. Save all of it as UTF-8.")
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise InputError(f"{source}: not a text file in a known encoding. Save it as UTF-8.")
 

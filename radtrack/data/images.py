@@ -139,7 +139,8 @@ def _find(named: Path, roots: Sequence[Path], pictures_in: Callable[[Path], dict
     for place in places:
         if os.path.isfile(place):  # noqa: PTH113  Path.is_file raises on a name that is too long
             return place
-    others = (pictures_in(place.parent).get(stem) for place in places for stem in (place.stem, place.name))
+    stem = named.stem if named.suffix.lower() in _EXTENSIONS else named.name  # a DICOM UID's last number is no ending
+    others = (pictures_in(place.parent).get(name) for place in places for name in (stem, place.name))
     return next(filter(None, others), None)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from radtrack.data.columns import IDS, column_names
-from radtrack.data.fields import CONTEXT, Record, column_name
-from radtrack.errors import InputError, examples, unknown, without_text
+from radtrack.data.fields import CONTEXT, Record, column_name, shown_columns
+from radtrack.errors import InputError, examples, unknown
 
 # Each role, and the column name under which the readers look for it first.
 _ROLES = {
@@ -51,7 +51,7 @@ class ColumnMap:
         renames = self._renames(present)
         for role, column in self._pairs:
             if role not in renames and (self._must_have(role) or (role == "id" and self._lacks_ids(present))):
-                found = examples(without_text(present), most=12)
+                found = examples(shown_columns(present), most=12)
                 raise InputError(f"{source}: it has no column {column} (found: {found}). Check --columns.")
         return self.renamed(records)
 

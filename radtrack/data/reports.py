@@ -1,6 +1,10 @@
 """Lists of reports (predictions, references or texts to label), from a file or from memory."""
 
+import ast
+import re
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +14,8 @@ from radtrack.data.mapping import ColumnMap
 from radtrack.data.tables import Table, as_table, is_keyed, read_table
 
 __all__ = ["Reports", "as_reports", "is_keyed", "read_reports", "report_in", "reports_in"]
+
+_LIST_OF_ONE = re.compile(r"""\[('(?:[^'\\\n]|\\[^\n])*+'|"(?:[^"\\\n]|\\[^\n])*+")]""")
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,11 @@ def reports_in(table: Table, side: Side, section: str | None, mapping: ColumnMap
     key = None if mapping.by_position else id_column(records, source)
     rows = list(zip(records, table.places, strict=True))
     ids = None if key is None else [fields.as_id(record.get(key), place) for record, place in rows]
+    # An empty cell is an empty prediction, but no reference: that is how tables write a missing value.
+    texts = [report_in(record, columns, place, table.cells and side is REFERENCE) for record, place in rows]
     return Reports(
         source,
-        # An empty cell is an empty prediction, but no reference: that is how tables write a missing value.
-        texts=[report_in(record, columns, place, table.cells and side is REFERENCE) for record, place in rows],
+        texts=_out_of_lists(texts, source) if table.cells else texts,
         ids=ids,
         patients=[
             fields.patient_of(record, place) or (key == "id" and fields.study_of(record)) or None
@@ -71,6 +78,14 @@ def reports_in(table: Table, side: Side, section: str | None, mapping: ColumnMap
         column="+".join(columns),
         metadata=[metadata_of({**record, key or "id": None}, folder) for record in records],
     )
+
+
+def _out_of_lists(texts: list[str | None], source: str) -> list[str | None]:
+    """pandas writes each report of R2GenGPT's {id: [text]} into its cell as ['text']."""
+    if all(_LIST_OF_ONE.fullmatch(text) for text in texts if text):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):  # for unknown escapes
+            return [text and fields.as_text(ast.literal_eval(text), source) for text in texts]
+    return texts
 
 
 def report_in(record: fields.Record, columns: Sequence[str], place: str, blank_is_missing: bool) -> str | None:
