@@ -62,7 +62,8 @@ def generate(
         entries.pop(case.id, None)
     if resumed := len(entries):
         logger.info("Reusing %d of %d reports.", resumed, len(cases))
-    unverified = 0 if generator.description.verifiable else len(entries.keys() - fresh.keys())
+    if not generator.description.verifiable:  # the mark goes with a report into the runs that borrow it
+        entries |= {study: replace(entries[study], unverified=True) for study in entries.keys() - fresh.keys()}
     journal.rewrite(entries.values())
 
     def write(batch: Sequence[Case]) -> list[Entry]:
@@ -80,16 +81,22 @@ def generate(
         _work("Deriving heatmaps", derive, _batches(cases, mapped, batch_size, False), journal, entries, len(cases))
     ordered = [entries[case.id] for case in cases]
     journal.rewrite(ordered)
-    message = (
-        f"{unverified} reports come from an interrupted run, and radtrack cannot see whether the model has changed "
-        "since. If it has, delete the run folder and start again."
-    )
+    unverified = sum(bool(entry.unverified) for entry in ordered)
     return Generated(
         [entry.prediction for entry in ordered],
         saved_heatmaps(journal, ordered, derived or "model output") if with_heatmaps else None,
         resumed,
         perf_counter() - started,
-        [Notice("resumed_unverified", message)] if unverified else [],
+        [_unverified(unverified, [str(other) for other in sources.found if other != folder])] if unverified else [],
+    )
+
+
+def _unverified(count: int, lenders: Sequence[str]) -> Notice:
+    first = f"delete the unfinished {examples(lenders)}, and " if lenders else ""
+    return Notice(
+        "resumed_unverified",
+        f"{count} reports come from an interrupted run, and radtrack cannot see whether the model has changed since. "
+        f"If it has, {first}run this again.",
     )
 
 

@@ -3,6 +3,12 @@
 import ipaddress
 import re
 
+# A password may hold a bare slash, @ or space. The last form must not take a port for its start.
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:\S*|[^/\s:\[]*:(?!\d+\b)[^@\n]{0,100})@")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)([?&;][\w-]*(?:pass|pwd|token|secret|key|sig|credential|odbc_connect)[\w-]*=)[^&;\s]*"
+)
+
 
 def is_loopback(host: str) -> bool:
     try:
@@ -13,5 +19,4 @@ def is_loopback(host: str) -> bool:
 
 def without_passwords(text: str) -> str:
     """`text` less the credentials of any URI in it, before the host or in the query."""
-    text = re.sub(r"(?<=://)(?:[^/\s]*|[^/\s:]*:\S*)@", "", text)
-    return re.sub(r"(?i)([?&;]\w*(?:password|pwd|token|secret|key|sig)\w*=)[^&;\s]*", r"\1...", text)
+    return _SECRET_PARAMETER.sub(r"\1...", _CREDENTIALS.sub("", text))

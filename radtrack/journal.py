@@ -25,6 +25,7 @@ class Entry:
     prediction: str
     input: str | None = None  # a hash of all that the generator saw
     heatmap: str | None = None  # a path below the folder
+    unverified: bool | None = None  # resumed, by a model that may have changed since
 
 
 class Journal:

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import re
 import secrets
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ _PLAIN_WARNINGS = {
     *("judge_failed", "green_cut", "labels_cut", "constant_wins"),
 }
 _HASHED_COLUMNS = ("id", "id_1", "id_2", "patient")
+# A prompt may hold example reports, and R2GenCSR's context is a list of study ids.
+_HASHED_PARAMETER = re.compile("prompt|context_studies")
 
 
 def is_redacted(result: Result) -> bool:
@@ -38,8 +41,9 @@ def redacted(result: Result) -> Result:
     samples = result.samples[[name for name in result.samples if name in kept]]
     samples = samples.assign(**{name: samples[name].map(hashed) for name in _HASHED_COLUMNS if name in samples})
     order = np.argsort(samples["id"].to_numpy())  # a public split's own order would identify the rows
-    # A prompt may hold example reports.
-    parameters = {name: hashed(value) if "prompt" in name else value for name, value in result.parameters.items()}
+    parameters = {
+        name: hashed(value) if _HASHED_PARAMETER.search(name) else value for name, value in result.parameters.items()
+    }
     return replace(
         result,
         samples=samples.iloc[order].reset_index(drop=True),

@@ -27,7 +27,7 @@ FORMAT = 1
 DEFAULT_ROOT = Path("radtrack-runs")
 IDENTITY, SAMPLES, STATISTICS, RESULT = "run.json", "samples.parquet", "statistics.npz", "result.json"
 OVERLAYS, OVERLAY_INDEX, UPLOAD = "overlays", "index.json", "upload.json"
-PREDICTIONS = journal.PREDICTIONS
+PREDICTIONS, PARTIAL_COPY = journal.PREDICTIONS, ".earlier.partial"
 _CONTENTS = (IDENTITY, PREDICTIONS, journal.HEATMAPS, OVERLAYS, SAMPLES, STATISTICS, UPLOAD, RESULT)
 
 
@@ -74,20 +74,31 @@ def reopen(folder: Path, scoring: Parameters, keep_predictions: bool = True) -> 
 
     If the new run will not simply repeat it, a complete copy stays in a subfolder.
     """
-    if not is_finished(folder):
-        return
-    saved = _read(folder / RESULT).get("parameters", {})
-    if not keep_predictions or {key: value for key, value in saved.items() if key.startswith("scoring.")} != scoring:
-        earlier = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
-        earlier.mkdir(mode=0o700)
-        for path in (folder / name for name in _CONTENTS if (folder / name).exists()):
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, earlier / path.name)
-        (folder / UPLOAD).unlink(missing_ok=True)
-        logger.info("The earlier result is kept in %s.", earlier)
-    if not keep_predictions:
-        (folder / PREDICTIONS).unlink(missing_ok=True)
-    (folder / RESULT).unlink()
+    if is_finished(folder):
+        saved = _read(folder / RESULT).get("parameters", {})
+        if not keep_predictions or {key: saved[key] for key in saved if key.startswith("scoring.")} != scoring:
+            _keep_copy(folder)
+        if not keep_predictions:
+            (folder / PREDICTIONS).unlink(missing_ok=True)
+        (folder / RESULT).unlink()
     shutil.rmtree(folder / OVERLAYS, ignore_errors=True)
+    if scoring.get("scoring.redact"):  # or `radtrack sync` would still send the text of an earlier try
+        for record in folder.glob(f"earlier-*/{UPLOAD}"):
+            if not _read(record.with_name(RESULT)).get("parameters", {}).get("scoring.redact"):
+                record.unlink()
+
+
+def _keep_copy(folder: Path) -> None:
+    """It gets its name once it is whole, so neither a kill nor a full disk leaves a damaged run."""
+    earlier = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
+    partial = folder / PARTIAL_COPY
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(mode=0o700)
+    for path in (folder / name for name in _CONTENTS if (folder / name).exists()):
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, partial / path.name)
+    partial.rename(earlier)
+    (folder / UPLOAD).unlink(missing_ok=True)
+    logger.info("The earlier result is kept in %s.", earlier)
 
 
 def runs_matching(pattern: str, finished_too: bool) -> list[Path]:

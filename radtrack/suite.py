@@ -14,6 +14,7 @@ from radtrack.benchmarks import BENCHMARKS, find_benchmark
 from radtrack.data.datasets import find_datasets
 from radtrack.data.fgcxr import fgcxr_annotation
 from radtrack.errors import InputError, RadtrackError
+from radtrack.hosts import without_passwords
 from radtrack.models.kept import KeptModel
 from radtrack.options import ModelOptions, ScoringOptions
 from radtrack.records import Result
@@ -101,9 +102,8 @@ def _has_gaze(job: ScoringOptions) -> bool:
 
 
 def _report(error: Exception) -> None:
-    logger.error(
-        "Failed: %s", error if isinstance(error, RadtrackError) else "".join(traceback.format_exception(error))
-    )
+    shown = str(error) if isinstance(error, RadtrackError) else "".join(traceback.format_exception(error))
+    logger.error("Failed: %s", without_passwords(shown))
 
 
 def _log_failures(parent: Parent, failures: Sequence[Failure], system: str) -> None:

@@ -10,7 +10,7 @@ from radtrack import store
 from radtrack.errors import InputError, RadtrackError
 from radtrack.hosts import without_passwords
 from radtrack.records import Result
-from radtrack.tracking.connection import current_store, using_store, why_it_failed
+from radtrack.tracking.connection import current_store, is_timeout, using_store, why_it_failed
 from radtrack.tracking.upload import new_upload, send
 from radtrack.uploads import Upload, read_upload
 
@@ -19,18 +19,24 @@ logger = logging.getLogger(__name__)
 
 def sync(paths: Sequence[Path]) -> list[Result]:
     """A run folder that is named is uploaded even if it was made with --no-track; one that is only found is not."""
-    sent, unreadable = [], 0
+    sent, failures = [], []
+    silent: set[str] = set()  # stores that would make every further folder wait as long
     for folder, named in _folders(paths):
         try:
             with store.locked(folder, wait=True):
-                result = _sync_folder(folder, named)
-        except InputError as error:
+                result = _sync_folder(folder, named, silent)
+        except RadtrackError as error:  # the other folders may still go
             logger.warning("%s", error)
-            unreadable += 1
+            failures.append(error)
             continue
         sent += [result] if result else []
-    if unreadable:
-        raise InputError(f"{unreadable} folders could not be read; {len(sent)} were uploaded.")
+    if not all(isinstance(error, InputError) for error in failures):
+        raise RadtrackError(
+            f"{len(failures)} runs were not uploaded, and {len(sent)} were. Nothing is lost; run this again later. "
+            "If the store needs a user name or password, set MLFLOW_TRACKING_URI."
+        )
+    if failures:
+        raise InputError(f"{len(failures)} folders could not be read; {len(sent)} were uploaded.")
     return sent
 
 
@@ -42,28 +48,34 @@ def _folders(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
         if (path / store.IDENTITY).exists() or store.is_finished(path):
             yield path, True
         found = (record.parent for record in sorted(path.rglob(store.UPLOAD)))
-        yield from ((folder, False) for folder in found if folder != path and store.is_finished(folder))
+        whole = (folder for folder in found if store.is_finished(folder) and folder.name != store.PARTIAL_COPY)
+        yield from ((folder, False) for folder in whole if folder != path)
 
 
-def _sync_folder(folder: Path, named: bool) -> Result | None:
+def _sync_folder(folder: Path, named: bool, silent: set[str]) -> Result | None:
     result = store.load(folder)
     upload = read_upload(result)
     with using_store(None if os.environ.get("MLFLOW_TRACKING_URI") or not upload else upload.store):
         target = without_passwords(current_store())
         # Folders from before there were upload records have only their run id.
         if upload.done if upload else result.run_id:
-            logger.log(logging.INFO if named else logging.DEBUG, "%s is in MLflow already.", folder)
+            where = upload.store if upload else "MLflow"
+            logger.log(logging.INFO if named else logging.DEBUG, "%s is in %s already.", folder, where)
             return None
         if upload is None and not named:
             return None
+        if target in silent:
+            raise RadtrackError(f"{folder} waits for {target} too.")
         try:
-            result = send(result, _for_store(upload, target) if upload else new_upload())
+            sent = send(result, _for_store(upload, target) if upload else new_upload())
         except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
-            raise RadtrackError(
-                f"{target} did not take {folder}: {why_it_failed(error)}. Nothing is lost; run this again later."
-            ) from None
-    logger.info("Uploaded %s to %s as run %s.", folder, target, result.run_id)
-    return result
+            if is_timeout(error):
+                silent.add(target)
+            raise RadtrackError(f"{target} did not take {folder}: {why_it_failed(error)}.") from None
+    logger.info("Uploaded %s to %s as run %s.", folder, target, sent.run_id)
+    for notice in sent.warnings[len(result.warnings) :]:
+        logger.warning("Warning: %s", notice.message)
+    return sent
 
 
 def _for_store(upload: Upload, target: str) -> Upload:

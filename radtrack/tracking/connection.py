@@ -1,6 +1,7 @@
 """Reaches the MLflow store, and gives up within seconds where MLflow would retry for minutes."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
+from mlflow.store.tracking import DEFAULT_LOCAL_FILE_AND_ARTIFACT_PATH
 from mlflow.tracking.context.registry import resolve_tags
 
 from radtrack.errors import first_line
@@ -29,9 +31,22 @@ _QUICK = {
 
 def current_store() -> str:
     uri = str(mlflow.get_tracking_uri())
-    if uri.startswith("sqlite:///"):
-        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).resolve()}"
-    return uri
+    file = sqlite_file(uri)
+    return _sqlite_uri(file) + "".join(uri.partition("?")[1:]) if file else uri
+
+
+def sqlite_file(uri: str) -> Path | None:
+    """MLflow percent-encodes the path of its default store."""
+    name = sqlalchemy.make_url(uri).database if uri.startswith("sqlite:///") else None
+    return Path(name).resolve() if name and not name.startswith((":memory:", "file:")) else None
+
+
+def _sqlite_uri(file: Path) -> str:
+    """Encoded only where it must be, since it is shown."""
+    plain = f"sqlite:///{file}"
+    return (
+        plain if sqlite_file(plain) == file else sqlalchemy.URL.create("sqlite", database=str(file)).render_as_string()
+    )
 
 
 @contextmanager
@@ -47,11 +62,26 @@ def connected() -> Iterator[MlflowClient]:
             engine.dispose()
         # The first client of a database creates its tables, and two that do so at once damage it.
         with FileLock(Path(tempfile.gettempdir(), f"radtrack-{digest([store, str(Path.home())])}.lock")):
+            _create_if_absent(sqlite_file(store))
             client = MlflowClient()
         yield client
     finally:
         for name in added:
             os.environ.pop(name, None)
+
+
+def _create_if_absent(file: Path | None) -> None:
+    """MLflow builds an SQLite store in many steps, and can never open one that a kill left half built."""
+    if file is None or file.exists():
+        return
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent, prefix=f".{file.name}-") as folder:
+        new = Path(folder, file.name)
+        SqlAlchemyStore(_sqlite_uri(new), DEFAULT_LOCAL_FILE_AND_ARTIFACT_PATH).engine.dispose()
+        if not file.exists():  # another user's process does not share the lock
+            new.replace(file)
 
 
 @contextmanager
@@ -68,9 +98,16 @@ def using_store(uri: str | None) -> Iterator[None]:
 def why_it_failed(error: Exception) -> str:
     """A server's answer may quote what was sent to it, so only the start of the error is shown."""
     cause = without_passwords(first_line(error))
-    if "timed out" in str(error) or "timeout exception" in str(error):
+    # What follows a bare @ in a password is taken for a part of the host's name, and quoted as such.
+    if password := re.search(r"://[^/:]*:[^@]*@(.*@)", current_store()):
+        cause = cause.replace(password[1], "")
+    if is_timeout(error):
         return "it did not answer in time"
     return "it cannot be reached" if "Max retries exceeded" in str(error) else cause.partition(" Response body")[0]
+
+
+def is_timeout(error: Exception) -> bool:
+    return any(sign in str(error) for sign in ("timed out", "timeout exception", "timeout expired"))
 
 
 def experiment_id(client: MlflowClient, name: str | None) -> str:

@@ -1,10 +1,12 @@
 """Decides what of a result the MLflow store may receive."""
 
+import os
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import mlflow
 
-from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, MIMIC_CXR, REXGRADIENT
+from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, IU_XRAY, MIMIC_CXR, REXGRADIENT, SYNTHETIC, dataset_named_in
 from radtrack.hosts import is_loopback
 from radtrack.records import Result
 from radtrack.redaction import is_redacted, redacted
@@ -19,14 +21,33 @@ def for_store(result: Result, artifact_uri: str = "") -> Result:
     wanted = result.parameters.get("scoring.redact")
     if wanted is None:
         local = is_local(str(mlflow.get_tracking_uri())) and is_local(artifact_uri)
-        wanted = result.dataset in _CREDENTIALED and not local
+        wanted = _is_credentialed(result) and not local
     return redacted(result) if wanted else result
 
 
+def _is_credentialed(result: Result) -> bool:
+    """A bare file of references does not say what dataset it is from, but its path often does."""
+    if result.dataset in (IU_XRAY, SYNTHETIC):
+        return False
+    names = (result.dataset, *Path(str(result.parameters.get("scoring.references", ""))).parts)
+    return any(dataset_named_in(Path(name)) in _CREDENTIALED for name in names)
+
+
 def is_local(uri: str) -> bool:
-    parts = urlsplit(uri)
-    kind = parts.scheme.partition("+")[0]
-    if kind in ("http", "https", "postgresql", "mysql", "mssql", "mlflow-artifacts"):
-        hosts = [parts.hostname, *parse_qs(parts.query).get("host", [])]
-        return all(not host or host.startswith("/") or is_loopback(host) for host in hosts)
-    return (len(kind) <= 1 and uri != "databricks") or kind in ("file", "sqlite")  # one letter is a Windows drive
+    """False where the URI leaves it open."""
+    try:
+        parts = urlsplit(uri)
+    except ValueError:  # a bracket in a password
+        return False
+    kind, query = parts.scheme.partition("+")[0], parse_qs(parts.query)
+    if kind == "sqlite":
+        return True
+    if uri.startswith(("databricks", "\\\\")) or query.keys() & {"service", "odbc_connect", "read_default_file"}:
+        return False
+    hosts = [host for host in (parts.hostname, *query.get("host", []), *query.get("hostaddr", [])) if host]
+    if kind == "postgresql":  # its client fills in from the environment
+        names = ("PGHOSTADDR",) if hosts else ("PGHOSTADDR", "PGHOST", "PGSERVICE")
+        hosts += filter(None, map(os.environ.get, names))
+    # One letter is a Windows drive.
+    known = len(kind) <= 1 or kind in ("file", "http", "https", "postgresql", "mysql", "mssql", "mlflow-artifacts")
+    return known and all(host.startswith("/") or is_loopback(host) for host in hosts)

@@ -1,9 +1,11 @@
 """Gives a run folder its MLflow run, exactly once however often the upload is interrupted."""
 
 import os
+import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from uuid import uuid4
 
 import mlflow
@@ -41,7 +43,7 @@ def track(result: Result, opened_run: str | None, parent: Parent | None) -> Resu
     except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors
         message = (
             f"MLflow did not take the run: {why_it_failed(error)}. The run is complete in its folder; "
-            f"once the store works, run `radtrack sync {result.folder}`."
+            f"once the store works, run `radtrack sync {shlex.quote(str(result.folder))}`."
         )
         return replace(result, warnings=(*result.warnings, Notice("tracking_failed", message)))
 
@@ -58,7 +60,7 @@ def new_upload(opened_run: str | None = None, parent: Parent | None = None) -> U
         experiment_name=os.environ.get("MLFLOW_EXPERIMENT_NAME"),
         experiment_id=active.info.experiment_id if active else os.environ.get("MLFLOW_EXPERIMENT_ID"),
         opened_run=None if parent else opened_run,
-        enclosing_run=active and active.info.run_id,
+        enclosing_run=active.info.run_id if active else None,
         parent=parent,
     )
 
@@ -108,9 +110,11 @@ def own_run(
         client.log_batch(opened, tags=[RunTag(*tag) for tag in own.items()])
         return run
     query = f"tags.`{_KEY_TAG}` = '{key}'"
-    if not (found := client.search_runs([experiment], query)):
+    # The oldest is kept, since another process may be writing to it already.
+    search = partial(client.search_runs, [experiment], query, order_by=["attributes.start_time ASC"])
+    if not (found := search()):
         new_run(client, experiment, name, own)
-        found = client.search_runs([experiment], query)
+        found = search()
     for twin in found[1:]:  # a request whose answer was lost is sent twice
         client.delete_run(twin.info.run_id)
     return found[0]
