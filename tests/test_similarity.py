@@ -357,6 +357,15 @@ def test_labels_under_other_ids_are_matched_by_text():
     LABELS.assign(Reports=list(REPORTS.values())).rename("x{}".format).to_csv("labels.csv", index_label="id")
     samples = run().samples
     assert list(samples["truth_chexpert"]) == pytest.approx(expected_truth(samples))
+    LABELS.assign(Reports=list(REPORTS.values())).rename("x{}".format)[:2].to_csv("labels.csv", index_label="id")
+    with pytest.raises(InputError, match="labels for none of the reports"):
+        run()
+
+
+def test_labels_in_a_workbook_are_explained():
+    LABELS.to_excel("labels.xlsx", index_label="id")
+    with pytest.raises(InputError, match="Save it as CSV"):
+        run(truth="chexpert=labels.xlsx")
 
 
 def test_a_function_may_return_a_tensor_and_is_told_of_its_scale():

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from radtrack.records import Estimate, Result
 from radtrack.reports.wording import UNRELIABLE, interval, title
@@ -78,7 +79,7 @@ def _hexbins(result: Result, cells: Cells, names: Mapping[str, str], truth: str)
         axes.tick_params(labelsize=8)
     figure.suptitle(title(result), parse_math=False)
     figure.supxlabel(
-        "Colour counts pairs. Each axis spans its 5th to 95th percentile; a dashed line marks equality.", size=9
+        "Colour counts pairs. Each axis spans its 5th to 95th percentile. Equality, if in view, is dashed.", size=9
     )
     return figure
 
@@ -95,7 +96,7 @@ def _draw_pairs(figure: Figure, axes: Axes, both: Array) -> None:
     bins = axes.hexbin(*shown.T, gridsize=24, extent=(left, right, bottom, top), mincnt=1, cmap="viridis", vmin=0)
     axes.plot([-1, 1], [-1, 1], "--", color="#c0392b", linewidth=1)
     axes.set(xlim=(left, right), ylim=(bottom, top))
-    figure.colorbar(bins, ax=axes).ax.tick_params(labelsize=8)
+    figure.colorbar(bins, ax=axes, ticks=MaxNLocator(integer=True)).ax.tick_params(labelsize=8)
 
 
 def _wrapped(name: str) -> str:

@@ -72,6 +72,8 @@ def load_truth(key: str, path: Path | None, split: Split, options: ScoringOption
         return Truth(key, lambda reports: labeler.label([report.reference for report in reports]), key)
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check --truth.")
+    if path.suffix.lower() in (".xlsx", ".parquet", ".json", ".jsonl"):
+        raise InputError(f"{path}: labels are read from CSV or TSV files. Save it as CSV.")
     file = read_label_file(path)
     rows = _match(file, path, split)
     if not rows:
@@ -90,7 +92,9 @@ def _match(file: LabelFile, path: Path, split: Split) -> dict[str, int]:
         return by_id
     if file.texts is not None:
         rows = _index(list(map(_words, file.texts)), file, path, "text")
-        return {report.id: rows[text] for report in split.studies if (text := _words(report.reference)) in rows}
+        by_text = {report.id: rows[text] for report in split.studies if (text := _words(report.reference)) in rows}
+        # Under other ids, a few common reports would also match the labels of another split.
+        return {} if file.ids and split.has_ids and len(by_text) <= len(split.studies) / 2 else by_text
     if file.ids is None:
         raise InputError(f"{path}: it has no id, study_id or Reports column to match its rows to the reports. Add one.")
     if not split.has_ids:
