@@ -18,7 +18,7 @@ _PLAIN_WARNINGS = {
     *("collapse", "synthetic", "split_size", "limited", "references_cut", "unreliable_interval", "inverse_pole"),
     *("paired_by_position", "identical", "untrained_adapter", "copied_reports", "shared_patients", "prior_mentions"),
     *("section_labels", "section_labels_missing", "impression_in_findings", "tuned_on_test", "split_differs"),
-    *("judge_failed", "green_cut", "labels_cut", "constant_wins"),
+    *("judge_failed", "green_cut", "labels_cut", "constant_wins", "method_failed", "method_scale", "lower_case"),
 }
 _HASHED_COLUMNS = ("id", "id_1", "id_2", "patient")
 # A prompt may hold example reports, and R2GenCSR's context is a list of study ids.
@@ -27,6 +27,11 @@ _HASHED_PARAMETER = re.compile("prompt|context_studies")
 
 def is_redacted(result: Result) -> bool:
     return bool(result.parameters.get("redaction.key"))
+
+
+def to_be_redacted(result: Result) -> Result:
+    """Still whole, but as if it had been made with --redact."""
+    return replace(result, parameters={**result.parameters, "scoring.redact": True})
 
 
 def redacted(result: Result) -> Result:

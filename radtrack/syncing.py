@@ -5,11 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
 from radtrack import store
 from radtrack.errors import InputError, RadtrackError
 from radtrack.hosts import without_passwords
 from radtrack.records import Result
+from radtrack.redaction import to_be_redacted
 from radtrack.tracking.connection import current_store, is_timeout, using_store, why_it_failed
 from radtrack.tracking.upload import new_upload, send
 from radtrack.uploads import Upload, read_upload
@@ -17,14 +19,14 @@ from radtrack.uploads import Upload, read_upload
 logger = logging.getLogger(__name__)
 
 
-def sync(paths: Sequence[Path]) -> list[Result]:
+def sync(paths: Sequence[Path], redact: bool) -> list[Result]:
     """A run folder that is named is uploaded even if it was made with --no-track; one that is only found is not."""
     sent, failures = [], []
     silent: set[str] = set()  # stores that would make every further folder wait as long
     for folder, named in _folders(paths):
         try:
             with store.locked(folder, wait=True):
-                result = _sync_folder(folder, named, silent)
+                result = _sync_folder(folder, named, redact, silent)
         except RadtrackError as error:  # the other folders may still go
             logger.warning("%s", error)
             failures.append(error)
@@ -52,7 +54,7 @@ def _folders(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
         yield from ((folder, False) for folder in whole if folder != path)
 
 
-def _sync_folder(folder: Path, named: bool, silent: set[str]) -> Result | None:
+def _sync_folder(folder: Path, named: bool, redact: bool, silent: set[str]) -> Result | None:
     result = store.load(folder)
     upload = read_upload(result)
     with using_store(None if os.environ.get("MLFLOW_TRACKING_URI") or not upload else upload.store):
@@ -66,6 +68,10 @@ def _sync_folder(folder: Path, named: bool, silent: set[str]) -> Result | None:
             return None
         if target in silent:
             raise RadtrackError(f"{folder} waits for {target} too.")
+        if redact and not result.parameters.get("scoring.redact"):
+            # Not into a run that an earlier attempt may have filled with text.
+            result, upload = to_be_redacted(result), upload and replace(upload, key=uuid4().hex, opened_run=None)
+            store.save_summary(result)
         try:
             sent = send(result, _for_store(upload, target) if upload else new_upload())
         except Exception as error:  # MLflow passes on its database's and its HTTP client's own errors

@@ -121,3 +121,9 @@ def test_the_manual_lists_every_option():
         for name in (*ScoringOptions.model_fields, *ModelOptions.model_fields, *SimilarityOptions.model_fields)
         if f"`{flag(name)}" not in manual
     ] == []
+
+
+def test_a_lists_flag_may_be_repeated(cli):
+    Path("a.txt").write_text("a\nb\n")
+    flags = ["--metrics", "rouge_l,cider", "--metrics", "bleu_1", "--no-track", "--json"]
+    assert list(cli("score", "a.txt", "--refs", "a.txt", *flags).result["metrics"]) == ["rouge_l", "cider", "bleu_1"]

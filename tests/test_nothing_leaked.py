@@ -92,6 +92,14 @@ def test_a_redacted_store_gets_numbers_and_hashed_ids_only(cli, client, marked):
     assert (difference["difference"], difference["p"]) == (0, 1)
 
 
+def test_untracked_runs_can_be_compared_and_synced_without_their_text(cli, client, marked):
+    for seed in (0, 1):
+        assert cli("run", *marked, "--no-track", "--seed", seed, "--out", f"run{seed}").status == 0
+    assert [cli("compare", "run0", "run1", "--redact").status, cli("sync", "run0", "--redact").status] == [0, 0]
+    assert len(client.search_runs([os.environ["MLFLOW_EXPERIMENT_ID"]])) == 2
+    assert holding(MARKER, "mlflow.db", "artifacts") == []
+
+
 def test_an_ordinary_run_leaves_text_only_in_its_folder_and_store(cli, client, marked, monkeypatch):
     staged = []
     log_artifacts = mlflow.MlflowClient.log_artifacts

@@ -15,6 +15,7 @@ app = typer.Typer(
 
 Out = Annotated[Path | None, typer.Option(help="The run folder. Default: one under ./radtrack-runs.")]
 NoTrack = Annotated[bool, typer.Option("--no-track", help="Do not log to MLflow.")]
+Redact = Annotated[bool, typer.Option("--redact", help="Log no text, images or plain ids to MLflow.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 
 

@@ -1,6 +1,7 @@
 """Results go to stdout; everything said about them goes to stderr."""
 
 import json
+import math
 import shlex
 import shutil
 import sys
@@ -78,7 +79,7 @@ def _print_scores(results: Sequence[Result], headings: Sequence[str]) -> None:
 
 
 def _cell(estimate: Estimate) -> str:
-    return f"{estimate.value:.3f} {interval(estimate)}"
+    return "n/a" if math.isnan(estimate.value) else f"{estimate.value:.3f} {interval(estimate)}"
 
 
 def say_where(run_id: str) -> None:

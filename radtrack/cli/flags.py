@@ -46,7 +46,9 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     option = typer.Option(
         names, help=text, metavar=None if is_switch(field) else metavar, show_default=False, rich_help_panel=panel
     )
-    annotation: Any = Annotated[bool | None, option] if is_switch(field) else Annotated[str | None, option]
+    # A list's flag may be repeated; otherwise the last would silently replace the others.
+    kind: Any = bool if is_switch(field) else list[str] if ... in kinds else str
+    annotation: Any = Annotated[kind | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

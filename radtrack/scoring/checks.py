@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from radtrack.benchmarks import find_benchmark
 from radtrack.data.split import SYNTHETIC
-from radtrack.errors import examples
+from radtrack.errors import examples, without_text
 from radtrack.hashing import digest
 from radtrack.metrics.catalog import find_metric
 from radtrack.metrics.estimate import RELIABLE_FROM
@@ -40,11 +40,9 @@ def data_warnings(task: Task) -> Iterator[Notice]:
         yield Notice("limited", f"Only the first {first} of {whole} studies were scored.")
     with_reference = {study.id for study in split.studies}
     if left_out := [study_id for study_id in split.ids if study_id not in with_reference]:
-        yield Notice(
-            "no_reference", f"{len(left_out)} studies have no reference and are left out ({examples(left_out)})."
-        )
+        yield Notice("no_reference", f"{len(left_out)} studies have no reference and are left out ({_some(left_out)}).")
     if empty := [study.id for study in task.studies if not has_words(study.reference)]:
-        yield Notice("empty_references", f"{len(empty)} references have no words ({examples(empty)}); they are scored.")
+        yield Notice("empty_references", f"{len(empty)} references have no words ({_some(empty)}); they are scored.")
     if task.references_cut:
         message = f"--reference-cut {task.options.reference_cut} changed {task.references_cut} of {scored} references."
         yield Notice("references_cut", message)
@@ -54,7 +52,7 @@ def prediction_warnings(task: Task, predictions: Sequence[str], prepared: Sequen
     scored = len(predictions)
     references = [study.reference for study in task.studies]
     if empty := [study.id for study, text in zip(task.studies, predictions, strict=True) if not has_words(text)]:
-        message = f"{len(empty)} of {scored} predictions have no words ({examples(empty)}); they stay in every score."
+        message = f"{len(empty)} of {scored} predictions have no words ({_some(empty)}); they stay in every score."
         yield Notice("empty_reports", message)
     yield from find_signs(task.studies, predictions, training_if_quick(task.split)).warnings()
     yield from _section_warnings(task, predictions, prepared)
@@ -151,3 +149,7 @@ def _keeps_label(written: str, prepared: str) -> bool:
 def _has_impression(report: str) -> bool:
     text = split_sections(report).get("impression", "") if ":" in report else ""
     return has_words(text) and text.lower().rstrip(". ") != "none"
+
+
+def _some(ids: Sequence[str]) -> str:
+    return examples(without_text(ids))

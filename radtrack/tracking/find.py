@@ -14,7 +14,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 from radtrack import store
 from radtrack.errors import InputError, RadtrackError, examples, first_line
 from radtrack.hosts import without_passwords
-from radtrack.tracking.connection import connected, current_store, why_it_failed
+from radtrack.tracking.connection import connected, current_store, sqlite_file, why_it_failed
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def download_result(run: TrackedRun, target: Path) -> Path:
 def _client(wanted: str) -> Iterator[MlflowClient]:
     uri = current_store()
     # Opening it would leave an empty database behind.
-    if uri.startswith("sqlite:///") and not Path(uri.removeprefix("sqlite:///")).is_file():
+    if (file := sqlite_file(uri)) and not file.is_file():
         raise InputError(f"{wanted}: no such run folder, and no MLflow store at {uri}. Set MLFLOW_TRACKING_URI.")
     try:
         with connected() as client:

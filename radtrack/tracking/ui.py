@@ -4,13 +4,12 @@ import logging
 import os
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import mlflow
 
 from radtrack.errors import InputError, first_line
 from radtrack.hosts import without_passwords
-from radtrack.tracking.connection import connected, current_store
+from radtrack.tracking.connection import connected, current_store, sqlite_file
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ def serve(store: str | None, port: int) -> None:
     store = store if "://" in store else f"sqlite:///{store}"
     if store.startswith(("http://", "https://")):
         raise InputError(f"That store is a server with a UI of its own: {runs_page('0', store)}")
-    if store.startswith("sqlite:///") and not Path(file := store.removeprefix("sqlite:///")).is_file():
+    if (file := sqlite_file(store)) and not file.is_file():
         raise InputError(f"{file}: no MLflow store there. Start the UI where you ran radtrack, or pass --store.")
     try:
         client = mlflow.MlflowClient(store)
@@ -56,7 +55,8 @@ def serve(store: str | None, port: int) -> None:
         raise InputError(f"Cannot open the store ({without_passwords(first_line(error))}). Check --store.") from None
     runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()], max_results=1)
     logger.info("See the runs: %s", runs_page(runs[0].info.experiment_id if runs else "0", f"http://{HOST}:{port}"))
-    options = ["--backend-store-uri", store, "--host", HOST, "--port", str(port), "--workers", "1"]
+    options = ["--host", HOST, "--port", str(port), "--workers", "1"]
+    os.environ["MLFLOW_BACKEND_STORE_URI"] = store  # any user could read a password among the arguments
     # Otherwise it starts eight more processes, for GenAI jobs.
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])

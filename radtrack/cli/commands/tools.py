@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from radtrack.cli.app import Json, app
+from radtrack.cli.app import Json, Redact, app
 from radtrack.cli.commands import ANALYSE, EVALUATE, SET_UP
 from radtrack.paths import user_path
 
@@ -31,12 +31,13 @@ def sync(
     folders: Annotated[
         list[Path] | None, typer.Argument(help="Run folders, or folders that hold them. Default: ./radtrack-runs.")
     ] = None,
+    redact: Redact = False,
 ) -> None:
     """Upload the runs that MLflow did not take, each exactly once."""
     from radtrack import syncing
 
     with redirect_stdout(sys.stderr):
-        if not syncing.sync([user_path(folder) for folder in folders or ()]):
+        if not syncing.sync([user_path(folder) for folder in folders or ()], redact):
             print("No run is waiting to be uploaded.")
 
 
