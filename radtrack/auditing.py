@@ -10,14 +10,14 @@ from pathlib import Path
 from radtrack import store
 from radtrack.analysis.audit.examine import Audit, examine_reports, examine_statistics
 from radtrack.analysis.audit.metadata import metadata_groups
-from radtrack.analysis.audit.rescoring import Rescorer, quick_metrics
+from radtrack.analysis.audit.rescoring import Rescorer, quick_metrics, raw_keys
 from radtrack.analysis.origin import find_split, one_run, run_options, split_at, stored_split
 from radtrack.data.split import Split
 from radtrack.errors import InputError, examples
 from radtrack.hashing import digest
 from radtrack.private_files import write_atomically
 from radtrack.records import Result, Study
-from radtrack.redaction import is_redacted
+from radtrack.redaction import is_redacted, to_be_redacted
 from radtrack.reports.audit import FILES, SUMMARY, audit_files
 from radtrack.saved_runs import load_runs
 
@@ -43,8 +43,9 @@ class SavedAudit:
     run_id: str | None
 
 
-def audit_run(name: str, request: Request, out: Path | None, track: bool) -> SavedAudit:
+def audit_run(name: str, request: Request, out: Path | None, track: bool, redact: bool = False) -> SavedAudit:
     label, run = one_run(name, load_runs([name]))
+    run = to_be_redacted(run) if redact else run
     readable = re.sub(r"[^\w.]+", "-", label)[:80]
     folder = out or store.DEFAULT_ROOT / f"audit-{readable}-{digest(str(run.folder or run.run_id))[:8]}"
     _check_folder(folder)
@@ -61,7 +62,7 @@ def _audit(name: str, run: Result, request: Request) -> Audit:
     # The scored studies first: the dataset may have been reordered, or have grown, since.
     studies = sorted(split.studies, key=lambda study: study.id not in scored)
     columns = metadata_groups(studies[: run.n], split.aliases, request.by, request.metadata)
-    changes = {"metrics": tuple(request.metrics) or quick_metrics(run), "allow_remote": request.allow_remote}
+    changes = {"metrics": raw_keys(request.metrics) or quick_metrics(run), "allow_remote": request.allow_remote}
     options = run_options(run).model_copy(update=changes)
     rescorer = Rescorer(run, replace(split, studies=studies), options)
     examine_reports(audit, rescorer, _validation(run, split), request.tokenizer or options.tokenizer)

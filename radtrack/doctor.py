@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from radtrack.cache import cache_root
 from radtrack.data.datasets import find_datasets
-from radtrack.errors import InputError
+from radtrack.errors import InputError, first_line
 from radtrack.hosts import without_passwords
 from radtrack.metrics.catalog import FAMILIES, INSTALLERS
 from radtrack.options import ScoringOptions
@@ -38,9 +38,7 @@ def examine() -> Iterator[Finding]:
         install = f"In radtrack's folder, run: pip install -c constraints.txt '.[{extra}]'"
         yield Finding(f"{extra} extra", ready, ", ".join(packages) if ready else install)
     if find_spec("torch"):
-        from radtrack.loading.devices import choose_device
-
-        yield Finding("device", True, f"{choose_device('auto')}, with PyTorch {version('torch')}")
+        yield _device()
     reasons = {
         "meteor": FAMILIES["meteor"].why_unavailable(options),
         **{name: installer.why_unavailable(options) for name, installer in INSTALLERS.items()},
@@ -53,6 +51,14 @@ def examine() -> Iterator[Finding]:
         yield Finding("data", False, str(error))
     yield _cache()
     yield Finding("MLflow store", True, without_passwords(os.environ.get("MLFLOW_TRACKING_URI", "./mlflow.db")))
+
+
+def _device() -> Finding:
+    try:
+        from radtrack.loading.devices import choose_device
+    except (ImportError, OSError) as error:
+        return Finding("device", False, f"PyTorch cannot be imported ({first_line(error)}). Install it again.")
+    return Finding("device", True, f"{choose_device('auto')}, with PyTorch {version('torch')}")
 
 
 def _cache() -> Finding:

@@ -13,6 +13,7 @@ from radtrack import store
 from radtrack.analysis.compare import Comparison, compare, side_by_side
 from radtrack.analysis.origin import find_split, one_run, places_of, run_options, stored_split
 from radtrack.data.datasets import data_location
+from radtrack.data.fields import column_name
 from radtrack.data.files import file_kind, read_json
 from radtrack.data.layouts.rexrank import is_rexrank
 from radtrack.data.tables import as_table
@@ -92,7 +93,9 @@ def _comparison(runs: Mapping[str, Result], metrics: Sequence[str]) -> Compariso
         comparison = side_by_side(runs)
     for notice in comparison.warnings:
         logger.warning("Warning: %s", notice.message)
-    return replace(comparison, chosen_metrics=bool(metrics))
+    # A similarity run's keys name methods, of which none is a mere variant.
+    everything = bool(metrics) or all(run.benchmark == "similarity" for run in runs.values())
+    return replace(comparison, chosen_metrics=everything)
 
 
 def _only(run: Result, keys: Sequence[str]) -> Result:
@@ -142,6 +145,9 @@ def _score_arguments(run: Result) -> list[str]:
     for name in _REPEATED:
         if (value := getattr(options, name)) != ScoringOptions.model_fields[name].default and value != "custom":
             arguments += [flag(name), str(value)]
+    # The run folder's predictions have the usual columns; the references keep theirs.
+    if columns := [pair for pair in options.columns or () if column_name(pair.partition("=")[0]) != "prediction"]:
+        arguments += ["--columns", ",".join(columns)]
     return arguments
 
 

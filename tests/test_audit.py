@@ -255,6 +255,17 @@ def test_a_run_by_region_is_audited_within_regions(cli, audit, keep_dataset):
     assert {row["group"] for row in summary["subgroups"] if row["column"] == "region"} == set(REGIONS)
 
 
+def test_a_region_run_with_its_own_references_shows_only_the_named_details(cli, audit):
+    rows = [(f"s{n}", part, f"The {part} is {n}.", f"The {part} is fine.") for n in range(3) for part in REGIONS]
+    pd.DataFrame(rows, columns=["study_id", "region", "prediction", "reference"]).to_csv("both.csv", index=False)
+    options = ["--bench", "fgcxr", "--metrics", "rouge_l,bleu_1/heart", "--no-track", "--out", "run"]
+    printed = cli("score", "both.csv", *options).stdout
+    for shown in (printed, cli("export", "markdown", "run").stdout):
+        assert "BLEU-1: heart" in shown and "ROUGE-L: heart" not in shown
+    summary = str(audit())
+    assert "for 21 region sentences" in summary and "is not FG-CXR's folder" in summary and "--unit" not in summary
+
+
 def test_shuffling_gives_each_study_another_report_in_any_row_order():
     studies = [Study(f"s{n}", "x") for n in range(9)]
     ids = [study.id for study in studies]
@@ -270,7 +281,7 @@ def test_a_blind_system_with_varied_reports_seldom_beats_its_own_shuffle():
         texts = [" ".join(random.choice(list("abcdef"), random.integers(3, 12))) for _ in range(120)]
         run = radtrack.score(texts[:60], texts[60:], metrics="rouge_l")
         rescorer = Rescorer(run, stored_split(run), run_options(run))
-        rows = baseline_table(rescorer, {"shuffled": shuffled(rescorer.task.studies, rescorer.predictions, 0)})
+        rows = baseline_table(rescorer, {"shuffled": shuffled(rescorer.task.studies, rescorer.predictions, 0)}, [])
         wins += rows["verdict"][0] == BETTER
     assert wins <= 10
 
@@ -281,10 +292,10 @@ def logged_text(client, run_id):
     return str(client.get_run(run_id).to_dictionary()) + "".join(file.read_text() for file in files)
 
 
-@pytest.mark.parametrize("redact", [False, True])
+@pytest.mark.parametrize("redact", [None, "run", "audit"])
 def test_the_audit_is_a_run_that_points_to_the_audited_one(make_run, audit, client, redact):
-    audited = make_run(*["--redact"] * redact, track=True)["run_id"]
-    summary = audit("--by", "ward", name=audited, track=True)
+    audited = make_run(*["--redact"] * (redact == "run"), track=True)["run_id"]
+    summary = audit("--by", "ward", *["--redact"] * (redact == "audit"), name=audited, track=True)
     run = client.get_run(summary["run_id"])
     assert (run.data.tags["radtrack.kind"], run.data.tags["radtrack.audited_run"]) == ("audit", audited)
     assert (run.info.status, run.data.metrics["audit/shared_patients"]) == ("FINISHED", 2)
@@ -292,7 +303,7 @@ def test_the_audit_is_a_run_that_points_to_the_audited_one(make_run, audit, clie
     text = logged_text(client, run.info.run_id)
     private = ("secret ward", "test-id", Path("audit/constant.txt").read_text().strip())
     assert [word in text for word in private] == [not redact] * 3
-    if redact:
+    if redact == "run":
         shutil.rmtree("run")
         again = audit(name=audited)
         assert table(again, "findings", "finding")["in_references"].sum() == 20 and "baselines" not in again

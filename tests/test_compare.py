@@ -13,6 +13,7 @@ from scipy import stats
 import radtrack
 from radtrack.analysis.compare import compare
 from radtrack.analysis.paired import TRIALS, holm, paired_difference
+from radtrack.analysis.systems import system_rows
 from radtrack.demo.phantoms import Findings, report
 from radtrack.errors import InputError
 from radtrack.metrics.base import Measurement, mean_statistics
@@ -224,6 +225,41 @@ def test_each_benchmark_is_a_group_and_each_checkpoint_a_row():
     pairs = [(row["run"], row["baseline"]) for row in paired_rows(comparison)]
     assert pairs == [("b1", "a1"), ("a1 again", "a1"), ("b2", "a2")]
     assert (column(comparison, 2).is_ranked, comparison.warnings) == (False, ())
+
+
+def rows_of(*runs):
+    """From (name, dataset, parameters, prediction)."""
+    results = {}
+    for name, dataset, parameters, prediction in runs:
+        run = run_of(ONE[:3], dataset=dataset)
+        results[name] = replace(run, parameters=parameters, samples=run.samples.assign(prediction=prediction))
+    return system_rows(results)
+
+
+def test_a_row_never_mixes_a_checkpoints_settings():
+    order = (("iu", 1, 60), ("mimic", 3, 100), ("iu", 3, 60), ("mimic", 1, 100))
+    settings = ("checkpoint.fingerprint", "generation.beams", "generation.length")
+    rows = rows_of(
+        *(
+            (f"m ({data}, beams={n})", data, dict(zip(settings, ("m", n, most), strict=True)), "")
+            for data, n, most in order
+        )
+    )
+    assert {label: sorted(row) for label, row in rows.items()} == {
+        f"m (beams={n})": [f"m (iu, beams={n})", f"m (mimic, beams={n})"] for n in (1, 3)
+    }
+
+
+def test_files_of_one_name_share_a_row_only_if_their_reports_agree():
+    file = {"predictions.file": "preds.csv"}
+    rows = rows_of(("a1", "x", file, "A."), ("b1", "x", file, "B."), ("b2", "y", file, "B."), ("a2", "y", file, "A."))
+    assert list(rows.values()) == [["a1", "a2"], ["b1", "b2"]]
+
+
+def test_a_baseline_has_one_row_across_datasets():
+    about = {"checkpoint.name": "baseline:constant", "checkpoint.family": "baseline"}
+    rows = rows_of(*((data, data, {**about, "checkpoint.fingerprint": data}, data) for data in "xy"))
+    assert rows == {"baseline:constant": ["x", "y"]}
 
 
 def test_redacted_runs_compare_on_all_that_needs_no_text():

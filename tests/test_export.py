@@ -233,6 +233,13 @@ def test_the_toolkit_gets_the_texts_as_written_otherwise(make_run, cli):
     assert label_and_rescore(cli, "negbio") == ["The lungs", *list(REFERENCES.values())[:3]]
 
 
+def test_the_printed_command_keeps_the_references_columns(cli):
+    Path("own.csv").write_text("key,mine,theirs\nk1,Edema.,No edema.\nk2,Clear.,Clear.\n")
+    options = ["--columns", "id=key,prediction=mine,reference=theirs", "--metrics", "rouge_l", "--no-track"]
+    assert cli("score", "own.csv", *options, "--out", "run").status == 0
+    assert label_and_rescore(cli, "chexpert") == ["Edema.", "Clear.", "No edema."]
+
+
 def test_the_toolkit_gets_whole_references_when_the_run_cut_them(dataset, cli):
     options = ["--text-prep", "rexrank-official", "--reference-cut", "r2gen", "--metrics", "rouge_l", "--no-track"]
     assert cli("run", "--ckpt", "baseline:constant", "--data", dataset, "--out", "run", *options).status == 0

@@ -14,6 +14,12 @@ MOST_FAILURES = 0.05
 _MEANINGS = {"ids": "other studies", "references": "other reference texts"}
 
 
+def headline_keys(result: Result) -> list[str]:
+    """Without the details under a slash, except those that were asked for by name."""
+    named = str(result.parameters.get("scoring.metrics") or "").split(",")
+    return [key for key in result.metrics if "/" not in key or key in named]
+
+
 def task_difference(first: Result, second: Result) -> str | None:
     """Such as "section (findings against findings+impression)"."""
     one, other = asdict(first.signature), asdict(second.signature)

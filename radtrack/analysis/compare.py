@@ -1,10 +1,11 @@
 """Ranks runs on every score that they have in common."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from radtrack.analysis.alignment import align, metric_difference, task_difference, why_unranked
+from radtrack.analysis.alignment import align, headline_keys, metric_difference, task_difference, why_unranked
 from radtrack.analysis.paired import Difference, differences, holm, rankings
 from radtrack.analysis.systems import system_rows
 from radtrack.benchmarks import BENCHMARKS
@@ -25,6 +26,11 @@ class Entry:
     p_first: float | None = None
     versus: Difference | None = None  # None for the baseline
     p_adjusted: float | None = None
+
+    @property
+    def is_past_pole(self) -> bool:
+        """For an inverse: whether the mean that it inverts is at or below 0."""
+        return self.estimate.value < 0 or math.isinf(self.estimate.value)
 
     @property
     def significant(self) -> bool:
@@ -145,8 +151,8 @@ def _group(runs: Mapping[str, Result], keys: Sequence[str] | None, seed: int, wa
 
 
 def _default_keys(runs: Sequence[Result]) -> list[str]:
-    """The primary metric first. Details under a slash count only where they were scored by name."""
-    keys = [key for run in runs for key in run.metrics if "/" not in key or run.parameters.get("scoring.metrics")]
+    """The primary metric first."""
+    keys = [key for run in runs for key in headline_keys(run)]
     benchmark = BENCHMARKS.get(runs[0].benchmark)
     return sorted(keys, key=lambda key: not benchmark or key != benchmark.primary)
 
@@ -197,7 +203,7 @@ def _task_warnings(groups: Sequence[Mapping[str, Result]]) -> Iterator[Notice]:
 def _inverse_warnings(columns: Sequence[Column]) -> Iterator[Notice]:
     for column in columns:
         raw = find_metric(column.key).inverse_of
-        past = [name for name, entry in column.entries.items() if not 0 < entry.estimate.value < float("inf")]
+        past = [name for name, entry in column.entries.items() if entry.is_past_pole]
         if raw and past:
             message = f"The mean {raw.name} of {examples(past)} is not above 0, so {column.name} means nothing there."
             yield Notice("inverse_flipped", f"{message} Ranks and tests use {raw.name} itself.")

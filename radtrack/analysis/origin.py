@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from radtrack.data.fgcxr import fgcxr_annotation
 from radtrack.data.split import CUSTOM, Split
 from radtrack.errors import InputError, examples
 from radtrack.options import ScoringOptions
@@ -52,7 +53,10 @@ def split_at(run: Result, place: Path, name: str | None = None) -> Split:
     """The run's own split, checked against the run; or another one by its `name`."""
     options = run_options(run)
     changes = {"data": place, "dataset": None if run.dataset == CUSTOM else run.dataset, "split": name or options.split}
-    split = benchmark_split(options.model_copy(update=changes))
+    options = options.model_copy(update=changes)
+    if options.unit == "region" and not fgcxr_annotation(options):
+        raise InputError(f"{place} is not FG-CXR's folder, with full.json.")
+    split = benchmark_split(options)
     if name is None:
         _check_studies(run, split)
     return split

@@ -1,7 +1,8 @@
 """Tells which runs come from the same system."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations
 
 from radtrack.hosts import without_passwords
 from radtrack.records import Result
@@ -26,16 +27,16 @@ def short_name(source: str) -> str:
 def system_rows(runs: Mapping[str, Result]) -> dict[str, list[str]]:
     """The runs of each row of a leaderboard, by the row's label. A row has at most one run per signature."""
     rows: list[list[str]] = []
+    varied = _varied_settings(runs.values())
     for name, result in runs.items():
-        free = [
+        fitting = (
             row
             for row in rows
-            if _source(result)
-            and _source(result) == _source(runs[row[0]])
+            if _same_system(result, runs[row[0]], varied)
             and all(runs[other].signature != result.signature for other in row)
-        ]
-        if free:
-            max(free, key=lambda row: _settings(result) == _settings(runs[row[0]])).append(name)
+        )
+        if found := next(fitting, None):
+            found.append(name)
         else:
             rows.append([name])
     labels = [_label(row, runs[row[0]]) for row in rows]
@@ -46,18 +47,39 @@ def system_rows(runs: Mapping[str, Result]) -> dict[str, list[str]]:
 
 
 def _label(row: list[str], first: Result) -> str:
-    """What the runs' names share before any parenthesis, or else the system's own name."""
+    """What the runs' names share, before and within their parentheses; or else the system's own name."""
     if len(row) == 1:
         return row[0]
     stems = {name.partition(" (")[0] for name in row}
-    return stems.pop() if len(stems) == 1 else system_name(first)
+    details = [name.partition(" (")[2].removesuffix(")").split(", ") for name in row]
+    shared = ", ".join(word for word in details[0] if all(word in words for words in details))
+    return (stems.pop() if len(stems) == 1 else system_name(first)) + (f" ({shared})" if shared else "")
+
+
+def _same_system(one: Result, other: Result, varied: Collection[str]) -> bool:
+    if not _source(one) or _source(one) != _source(other):
+        return False
+    if "predictions.file" in one.parameters and "prediction" in one.samples and "prediction" in other.samples:
+        # A path says little: it may be relative, or the file may have been written again.
+        both = one.samples[["id", "prediction"]].merge(other.samples[["id", "prediction"]], on="id")
+        return not both.empty and bool((both["prediction_x"] == both["prediction_y"]).all())
+    return all(one.parameters.get(name) == other.parameters.get(name) for name in varied)
 
 
 def _source(result: Result) -> tuple[object, ...] | None:
-    names = ("checkpoint.fingerprint", "predictions.file", "predictions.column")
+    # A baseline's reports, and so its fingerprint, change with the dataset.
+    checkpoint = "name" if result.parameters.get("checkpoint.family") == "baseline" else "fingerprint"
+    names = (f"checkpoint.{checkpoint}", "predictions.file", "predictions.column")
     source = tuple(result.parameters.get(name) for name in names)
     return source if any(source) else None
 
 
-def _settings(result: Result) -> dict[str, object]:
-    return {name: value for name, value in result.parameters.items() if name.startswith("generation.")}
+def _varied_settings(results: Iterable[Result]) -> set[str]:
+    """Those that tell a checkpoint's runs on the same studies apart. Others may just follow the dataset."""
+    return {
+        name
+        for one, other in combinations(results, 2)
+        if (one.signature, _source(one)) == (other.signature, _source(other))
+        for name in {*one.parameters, *other.parameters}
+        if name.startswith("generation.") and one.parameters.get(name) != other.parameters.get(name)
+    }

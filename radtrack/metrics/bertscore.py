@@ -23,6 +23,7 @@ _BASELINE = 0.8473319  # bert-score's, for this model and layer
 _PAIRS_AT_ONCE = 1024  # a report's vectors take about 200 kB
 _SIZE = "331 MB"
 _ENABLE = "Run `radtrack scorers install bertscore`, with --weights FOLDER if this machine is offline."
+_ABSENT = f"BERTScore's model is not here. {_ENABLE}"
 _EXAMPLES = (  # prediction, reference, F1
     ("No acute findings.", "No acute cardiopulmonary process.", 0.433032),
     ("Pleural effusion.", "No pleural effusion.", 0.773242),
@@ -38,9 +39,8 @@ def bertscore(encoder: TokenEncoder, predictions: Sequence[str], references: Seq
             vectors = encoder.encode(text for pair in chunk for text in pair)
             scores |= {pair: _f1(vectors[pair[0]], vectors[pair[1]]) for pair in chunk}
             advance(len(chunk))
-    return (np.array([scores[pair] for pair in zip(predictions, references, strict=True)]) - _BASELINE) / (
-        1 - _BASELINE
-    )
+    raw: Array = np.array([scores[pair] for pair in zip(predictions, references, strict=True)])
+    return (raw - _BASELINE) / (1 - _BASELINE)
 
 
 def _f1(predicted: NDArray[np.float32], expected: NDArray[np.float32]) -> float:
@@ -59,9 +59,9 @@ def _measure(encoder: TokenEncoder, pairs: Pairs) -> Measurement:
 
 
 def _checks(encoder: TokenEncoder) -> Iterator[Check]:
-    predictions, references, expected = zip(*_EXAMPLES, strict=True)
-    for row, found in enumerate(bertscore(encoder, predictions, references)):
-        yield Check.near(f"{predictions[row]} / {references[row]}", expected[row], found, 2e-3)
+    scores = bertscore(encoder, [example[0] for example in _EXAMPLES], [example[1] for example in _EXAMPLES])
+    for (prediction, reference, expected), found in zip(_EXAMPLES, scores, strict=True):
+        yield Check.near(f"{prediction} / {reference}", expected, found, 2e-3)
 
 
 def _checked_encoder(folder: Path, options: ScoringOptions) -> TokenEncoder:
@@ -74,7 +74,7 @@ def _checked_encoder(folder: Path, options: ScoringOptions) -> TokenEncoder:
 def _folder() -> Path:
     if folder := local_weights():
         return folder
-    raise InputError(f"BERTScore's model is not here. {_ENABLE}")
+    raise InputError(_ABSENT)
 
 
 def _load(options: ScoringOptions) -> Measure:
@@ -84,10 +84,9 @@ def _load(options: ScoringOptions) -> Measure:
 def _why_absent(options: ScoringOptions) -> str | None:
     try:
         require_model_packages()
-        _folder()
     except InputError as error:
-        return str(error)
-    return None
+        return f"{error}, then `radtrack scorers install {NAME}`."
+    return None if local_weights() else _ABSENT
 
 
 def _why_unavailable(options: ScoringOptions) -> str | None:

@@ -7,10 +7,11 @@ import pandas as pd
 
 from radtrack.analysis.audit.blind import BETTER, UNCLEAR, WORSE
 from radtrack.analysis.audit.examine import NORMALITY, Audit
+from radtrack.analysis.audit.rescoring import raw_keys
 from radtrack.analysis.audit.subgroups import MISSING, OTHER
 from radtrack.benchmarks import find_benchmark
-from radtrack.metrics.catalog import find_metric
 from radtrack.records import Notice
+from radtrack.reports.wording import row_noun
 
 BASELINE_TITLES = {"constant": "the best constant report", "shuffled": "its own reports shuffled across studies"}
 _VERDICTS = {BETTER: "better on", WORSE: "worse on", UNCLEAR: "no clear difference on"}
@@ -30,7 +31,7 @@ def conclusions(audit: Audit) -> list[Notice]:
 
 
 def leading_metric(audit: Audit, table: pd.DataFrame) -> str:
-    primary = find_benchmark(audit.run.benchmark).primary
+    (primary,) = raw_keys([find_benchmark(audit.run.benchmark).primary])
     return primary if primary in set(table["metric"]) else str(table["metric"].iloc[0])
 
 
@@ -50,7 +51,7 @@ def _counts(audit: Audit) -> Iterator[Notice]:
     counts, warned = audit.counts, {notice.code for notice in audit.warnings}
     studies = counts["studies"]
     if "collapse" not in warned:
-        message = f"{counts['distinct_reports']} distinct reports for {studies} studies"
+        message = f"{counts['distinct_reports']} distinct reports for {studies} {row_noun(audit.run)}"
         yield Notice("variety", f"{message}; the commonest covers {counts['commonest_share']:.0%}.")
     if "copied_reports" in counts and "copied_reports" not in warned:
         message = f"{counts['copied_reports']} of {studies} predictions repeat a training report"
@@ -79,9 +80,6 @@ def _findings(table: pd.DataFrame) -> Iterator[Notice]:
 
 def _subgroups(audit: Audit, table: pd.DataFrame) -> Iterator[Notice]:
     key = leading_metric(audit, table)
-    # An inverse may have passed its pole, where it no longer orders the groups.
-    raw = find_metric(key).inverse_of
-    key = raw.key if raw and raw.key in set(table["metric"]) else key
     for column, rows in table[table["metric"] == key].groupby("column", sort=False):
         usable = _rows(rows[rows["reliable"] & ~rows["group"].isin([MISSING, OTHER])].sort_values("value"))
         by = "Normal against abnormal references" if column == NORMALITY else f"By {column}"

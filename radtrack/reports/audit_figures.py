@@ -63,7 +63,8 @@ def _subgroups(audit: Audit, table: pd.DataFrame) -> Figure:
     figure, panels = _figure(audit, len(keys), len(groups), caption)
     for axes, key in zip(panels, keys, strict=True):
         rows = table[table["metric"] == key]
-        _forest(axes, rows, [_INK if reliable else _FAINT for reliable in rows["reliable"]], audit.run[key].value)
+        overall = audit.run[key].value if key in audit.run else 1 / audit.run[f"inv_{key}"].value
+        _forest(axes, rows, [_INK if reliable else _FAINT for reliable in rows["reliable"]], overall)
         for row in np.flatnonzero(rows["column"] != rows["column"].shift())[1:]:
             axes.axhline(row - 0.5, color="#e3e5e8")
     labels = zip(groups["column"], groups["group"], groups["n"], strict=True)

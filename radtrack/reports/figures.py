@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from radtrack.metrics.catalog import find_metric
 from radtrack.metrics.clinical import RATES, finding_counts, finding_key
 from radtrack.records import Estimate, Result
+from radtrack.reports.leaderboard import number
 from radtrack.reports.regions import region_heatmap
 from radtrack.reports.wording import UNRELIABLE, headline, interval, title
 from radtrack.scorers.labelers import LABELERS
@@ -38,7 +40,11 @@ def _error_bars(result: Result) -> Figure:
     # A panel for each kind of scale, so that CIDEr's 0 to 10 does not squash the rest.
     panels: dict[tuple[bool, tuple[float, float]], list[Estimate]] = {}
     for key, estimate in headline(result).items():
-        panels.setdefault((find_metric(key).family in LABELERS, find_metric(key).bounds), []).append(estimate)
+        metric = find_metric(key)
+        direction = "" if metric.higher_is_better else " ↓"
+        judged = f", n = {estimate.n:,}" if metric.can_fail and estimate.n < result.n else ""
+        labelled = replace(estimate, name=estimate.name + direction + judged)
+        panels.setdefault((metric.family in LABELERS, metric.bounds), []).append(labelled)
     heights = [len(estimates) + 0.4 for estimates in panels.values()]
     figure = Figure(figsize=(9, 1.0 + 0.24 * sum(heights) + 0.35 * len(panels)), layout="constrained")
     grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
@@ -51,17 +57,20 @@ def _error_bars(result: Result) -> Figure:
 
 
 def _draw_panel(axes: Axes, estimates: Sequence[Estimate]) -> None:
+    ends = [end for e in estimates for end in (e.value, e.low, e.high) if math.isfinite(end)]
+    left, right = min([0, *ends]) * 1.05, max([0.1, *ends]) * 1.05
     for row, estimate in enumerate(estimates):
         colour = _INK if estimate.reliable else _FAINT
-        axes.plot([estimate.low, estimate.high], [row, row], color=colour, marker="|", clip_on=False)
+        bounds = [estimate.low, estimate.high]  # an unbounded side runs to the edge, and has no end mark
+        axes.plot(np.clip(bounds, left, right), [row, row], color=colour, clip_on=False)
+        axes.plot(bounds, [row, row], "|", color=colour, clip_on=False)
         face = colour if estimate.reliable else "white"
         axes.plot(estimate.value, row, "o", color=colour, markerfacecolor=face, markersize=5, clip_on=False, zorder=3)
-        label = f"{estimate.value:.3f}  {interval(estimate)}"
+        label = f"{number(estimate.value)}  {interval(estimate)}"
         axes.text(1.02, row, label, transform=axes.get_yaxis_transform(), va="center", size=9)
-    ends = [end for e in estimates for end in (e.value, e.low, e.high) if math.isfinite(end)]
-    axes.set_xlim(min([0, *ends]), max([0.1, *ends]) * 1.05)
+    axes.set_xlim(left, right)
     axes.set_ylim(len(estimates) - 0.3, -0.7)
-    axes.set_yticks(range(len(estimates)), [estimate.name for estimate in estimates])
+    axes.set_yticks(range(len(estimates)), [estimate.name for estimate in estimates], parse_math=False)
     axes.tick_params(labelsize=9, left=False)
     axes.grid(axis="x", color="#e3e5e8")
     axes.spines[["top", "right", "left"]].set_visible(False)

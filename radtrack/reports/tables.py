@@ -1,10 +1,10 @@
 """Lays runs and published results out as one table, whatever its format will be."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from string import ascii_lowercase
 
+from radtrack.analysis.alignment import MOST_FAILURES
 from radtrack.analysis.compare import Column, Comparison, Entry
 from radtrack.metrics.catalog import METRICS
 from radtrack.records import Result, Signature
@@ -20,6 +20,7 @@ class Cell:
     entry: Entry
     best: bool
     mark: str
+    failures: int  # studies that its judge failed on
 
 
 @dataclass(frozen=True)
@@ -84,16 +85,27 @@ class ScoreTable:
         if any(not cell.entry.estimate.reliable for cell in cells):
             yield UNRELIABLE
         inverses = (column for column in self.columns if column.key.startswith("inv_"))
-        if any(not 0 < cell.entry.estimate.value < math.inf for c in inverses for cell in c.cells.values()):
+        if any(cell.entry.is_past_pole for column in inverses for cell in column.cells.values()):
             yield "An inverse of a mean at or below 0 has no meaning; ranks and tests use the mean itself."
+        if failures := dict.fromkeys(self._failures()):
+            yield f"Scores leave out the studies that their judge failed on: {'; '.join(failures)}."
+            yield f"Above {MOST_FAILURES:.0%}, a score is not ranked."
         if self.published_rows:
             yield "Published results follow their own protocols, and are neither ranked nor tested against the runs."
+
+    def _failures(self) -> Iterator[str]:
+        for group in self.groups:
+            where = f" in {group.title}" if len(self.groups) > 1 else ""
+            for column in group.columns:
+                for row, cell in column.cells.items():
+                    if cell.failures:
+                        yield f"{cell.failures} for {row} on {column.name.removeprefix('1/')}{where}"
 
 
 def score_table(comparison: Comparison, runs: Mapping[str, Result], published: bool) -> ScoreTable:
     groups = []
     for section in sections(comparison):
-        columns = [_column(comparison, column) for column in section.columns]
+        columns = [_column(comparison, column, runs[section.group.runs[0]]) for column in section.columns]
         if published:
             columns = _with_published(section, columns, comparison.chosen_metrics)
         if columns:
@@ -102,7 +114,8 @@ def score_table(comparison: Comparison, runs: Mapping[str, Result], published: b
     return ScoreTable(list(comparison.systems), groups)
 
 
-def _column(comparison: Comparison, column: Column) -> TableColumn:
+def _column(comparison: Comparison, column: Column, first: Result) -> TableColumn:
+    judged = column.key in METRICS and METRICS[column.key].can_fail
     entries = zip(comparison.systems, row_entries(comparison, column), strict=True)
     baseline = next(label for label, names in comparison.systems.items() if column.baseline in names)
     return TableColumn(
@@ -111,7 +124,11 @@ def _column(comparison: Comparison, column: Column) -> TableColumn:
         lower_is_better=column.key.split("/")[0] in METRICS and not column.higher_is_better,
         signature=column.entries[column.baseline].estimate.signature,
         baseline=baseline if column.is_ranked else None,
-        cells={label: Cell(entry, is_best(column, entry), mark(column, entry)) for label, entry in entries if entry},
+        cells={
+            label: Cell(entry, is_best(column, entry), mark(column, entry), first.n - entry.estimate.n if judged else 0)
+            for label, entry in entries
+            if entry
+        },
     )
 
 
@@ -123,7 +140,12 @@ def _with_published(section: Section, columns: Sequence[TableColumn], only_chose
         # A metric that was scored in two ways has two columns; the published figure is given once.
         first = all(column.key != earlier.key for earlier in filled)
         scores = {(r.system, r.source): r.scores[column.key] for r in results if first and column.key in r.scores}
-        filled.append(replace(column, published=scores))
+        if column.key in METRICS and column.name != METRICS[column.key].name:
+            # The heading names the runs' judge or kind of heatmap, which the published figures do not share.
+            name = f"{METRICS[column.key].name} (published)"
+            filled += [column, TableColumn(column.key, name, column.lower_is_better, published=scores)]
+        else:
+            filled.append(replace(column, published=scores))
     return [column for column in filled if column.cells or column.published]
 
 

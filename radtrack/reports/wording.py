@@ -2,6 +2,7 @@
 
 import math
 
+from radtrack.analysis.alignment import headline_keys
 from radtrack.data.split import SYNTHETIC
 from radtrack.errors import examples
 from radtrack.metrics.estimate import RELIABLE_FROM
@@ -13,21 +14,19 @@ UNRELIABLE = f"* Unreliable: fewer than {RELIABLE_FROM} positives or patients."
 def title(result: Result) -> str:
     signature = result.signature
     dataset = "SYNTHETIC data" if signature.dataset == SYNTHETIC else signature.dataset
-    rows = (
-        "pairs"
-        if signature.benchmark == "similarity"
-        else "region sentences"
-        if signature.unit == "region"
-        else "studies"
-    )
+    rows = row_noun(result)
     studies = "1 study" if (result.n, rows) == (1, "studies") else f"{result.n:,} {rows}"
     return f"{signature.benchmark} on {dataset}, {signature.split} split, {signature.section}, {studies}"
 
 
+def row_noun(result: Result) -> str:
+    if result.benchmark == "similarity":
+        return "pairs"
+    return "region sentences" if result.signature.unit == "region" else "studies"
+
+
 def headline(result: Result) -> dict[str, Estimate]:
-    """Without the details under a slash, unless those were asked for by name."""
-    named = result.parameters.get("scoring.metrics")
-    return {key: estimate for key, estimate in result.metrics.items() if named or "/" not in key}
+    return {key: result[key] for key in headline_keys(result)}
 
 
 def interval(estimate: Estimate, decimals: int = 3) -> str:

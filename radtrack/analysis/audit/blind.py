@@ -28,13 +28,20 @@ def shuffled(studies: Sequence[Study], predictions: Sequence[str], seed: int) ->
     return [predictions[donors[row]] for row in range(len(studies))]
 
 
-def baseline_table(rescorer: Rescorer, baselines: Mapping[str, Sequence[str]]) -> pd.DataFrame:
-    """Holm's family is the metrics, since the question is whether the run wins on any of them."""
+def baseline_table(rescorer: Rescorer, baselines: Mapping[str, Sequence[str]], left_out: list[str]) -> pd.DataFrame:
+    """Holm's family is the metrics, since the question is whether the run wins on any of them.
+
+    The tests that cannot be made are added to `left_out`.
+    """
     own, task = rescorer.own, rescorer.task
     rows = []
     for name, predictions in baselines.items():
-        other = score(task, predictions)
-        metrics = [metric for metric in task.metrics if not (why_unranked(own, metric) or why_unranked(other, metric))]
+        other, metrics = score(task, predictions), []
+        for metric in task.metrics:
+            if reason := why_unranked(own, metric) or why_unranked(other, metric):
+                left_out.append(f"The {name} baseline on {metric.key}: {reason}.")
+            else:
+                metrics.append(metric)
         tests = differences(own, other, metrics, task.options.seed)
         for metric, adjusted in zip(metrics, holm([tests[metric.key].p for metric in metrics]), strict=True):
             test = tests[metric.key]

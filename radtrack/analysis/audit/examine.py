@@ -1,16 +1,17 @@
 """Makes every check that the run and its dataset allow, and notes those that they do not."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
+import numpy as np
 import pandas as pd
 
+from radtrack.analysis.alignment import headline_keys
 from radtrack.analysis.audit.blind import baseline_table, shuffled
 from radtrack.analysis.audit.findings import best_labeler, finding_table, normal_or_abnormal
 from radtrack.analysis.audit.protocols import protocol_table
-from radtrack.analysis.audit.rescoring import Rescorer
+from radtrack.analysis.audit.rescoring import Rescorer, raw_keys
 from radtrack.analysis.audit.subgroups import Groups, group_by, subgroup_table
 from radtrack.baselines import best_constants
 from radtrack.errors import InputError, examples
@@ -59,12 +60,12 @@ def examine_reports(
             baselines = {"constant": [audit.constants[study.region] for study in task.studies], **baselines}
         except InputError as error:
             audit.left_out.append(f"The constant baseline. {error}")
-    audit.tables["baselines"] = baseline_table(rescorer, baselines)
+    audit.tables["baselines"] = baseline_table(rescorer, baselines, audit.left_out)
     audit.tables["protocols"] = protocol_table(rescorer, tokenizer)
     if not tokenizer and not audit.tables["protocols"].empty:
         audit.left_out.append("The tokenizer cut. Name the language model of the paper in question with --tokenizer.")
     rescored = rescorer.own.metrics
-    if moved := [key for key in rescored if key in run and not math.isclose(rescored[key].value, run[key].value)]:
+    if moved := [key for key in rescored if key in run and _moved(rescored[key].value, run[key].value)]:
         message = (
             f"Scored again, {examples(moved)} came out differently from the run; the baselines use the new values."
         )
@@ -85,13 +86,16 @@ def examine_statistics(audit: Audit, rescored: Result | None, columns: Mapping[s
         built_in[REGION] = group_by(dict(zip(run.samples["id"], run.samples[REGION], strict=True)))
     keys = [
         metric.key
-        for metric in map(find_metric, run.metrics)
-        if not metric.region
-        and ("/" not in metric.key or run.parameters.get("scoring.metrics"))
-        and ("prediction" in run.samples or not metric.weighted)
+        for metric in map(find_metric, raw_keys(headline_keys(run)))
+        if not metric.region and ("prediction" in run.samples or not metric.weighted)
     ]
     audit.tables["subgroups"] = subgroup_table(run, keys, {**built_in, **columns}, seed)
     audit.tables = {name: table for name, table in audit.tables.items() if not table.empty}
+
+
+def _moved(new: float, old: float) -> bool:
+    """A network's output varies in its last digits with the device and the batch."""
+    return not np.isclose(new, old, rtol=0, atol=1e-5, equal_nan=True)
 
 
 def _signs(audit: Audit, rescorer: Rescorer, validation: Sequence[Study] | None) -> None:

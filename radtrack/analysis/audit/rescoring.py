@@ -8,6 +8,7 @@ from functools import cached_property
 from radtrack.benchmarks import find_benchmark
 from radtrack.data.split import Split
 from radtrack.errors import InputError
+from radtrack.metrics.catalog import find_metric
 from radtrack.options import ScoringOptions
 from radtrack.records import Result
 from radtrack.scoring.cuts import cut_signature
@@ -58,6 +59,11 @@ class Rescorer:
 def score(task: Task, predictions: Sequence[str]) -> Result:
     """Without the checks against the training split, which the audit makes once."""
     return score_predictions(replace(task, split=replace(task.split, training=None)), predictions)
+
+
+def raw_keys(keys: Sequence[str]) -> tuple[str, ...]:
+    """An inverse gives way to its mean: past the pole it orders nothing, and its differences are infinite."""
+    return tuple(dict.fromkeys(key.removeprefix("inv_") if find_metric(key).inverse_of else key for key in keys))
 
 
 def quick_metrics(run: Result) -> tuple[str, ...]:

@@ -65,7 +65,7 @@ def subgroup_table(run: Result, keys: Sequence[str], columns: Mapping[str, Group
                     "column": column,
                     "group": group,
                     "metric": key,
-                    "name": run[key].name,
+                    "name": run[key].name if key in run else run[f"inv_{key}"].name.removeprefix("1/"),
                     **{field: getattr(each, field) for field in ("n", "value", "low", "high", "reliable")},
                 }
                 for key, each in found.items()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from radtrack.cli.app import Json, NoTrack, app
+from radtrack.cli.app import Json, NoTrack, Redact, app
 from radtrack.cli.commands import ANALYSE
 from radtrack.cli.lists import comma_list
 from radtrack.paths import user_path
@@ -26,6 +26,7 @@ def audit(
     allow_remote: Annotated[bool, typer.Option("--allow-remote", help="Allow a judge on another machine.")] = False,
     out: Annotated[Path | None, typer.Option(help="The audit's folder. Default: one under ./radtrack-runs.")] = None,
     no_track: NoTrack = False,
+    redact: Redact = False,
     json: Json = False,
 ) -> None:
     """Test a run against image-blind baselines, and look for copying, leaks and weak subgroups."""
@@ -35,5 +36,5 @@ def audit(
     paths = data and user_path(data), metadata and user_path(metadata)
     request = Request(paths[0], comma_list(by), paths[1], comma_list(metrics), tokenizer, allow_remote)
     with redirect_stdout(sys.stderr):
-        saved = audit_run(run, request, out and user_path(out), track=not no_track)
+        saved = audit_run(run, request, out and user_path(out), track=not no_track, redact=redact)
     show_audit(saved, json)

@@ -21,10 +21,18 @@ if TYPE_CHECKING:
 scorers = typer.Typer(help="Install, list and verify the model-based scorers.", no_args_is_help=True)
 app.add_typer(scorers, name="scorers", rich_help_panel=SET_UP)
 
+_NO_SCORERS = {
+    "sembscore": "It comes with the scorer chexbert.",
+    **dict.fromkeys(("radcliq", "radcliq_v1"), "It needs the scorers bertscore, chexbert and radgraph."),
+    "fineradscore": "Score with --judge and a chat model's hub id, folder or URL.",
+}
+
 
 def _installer(name: str) -> "Installer":
     from radtrack.metrics.catalog import INSTALLERS
 
+    if name.lower() in _NO_SCORERS:
+        raise InputError(f"{name} has no weights of its own. {_NO_SCORERS[name.lower()]}")
     if name.lower() not in INSTALLERS:
         raise unknown("scorer", name, INSTALLERS)
     return INSTALLERS[name.lower()]
