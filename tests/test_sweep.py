@@ -68,7 +68,9 @@ def test_a_search_in_mlflow(sweep, cli, client, large):
     }
     assert by_beams[13].info.status == "FAILED" and by_beams[4].data.metrics["rouge_l"] == 1
     for run in (run for run in trials if run.info.status == "KILLED"):
+        assert run.data.params.keys() >= by_beams[4].data.params.keys()
         assert "rouge_l" not in run.data.metrics and run.data.metrics["objective"] == run.data.metrics["subset/rouge_l"]
+    assert found["best"]["result"]["run_id"] == by_beams[4].info.run_id
     assert parent.info.status == "FINISHED" and parent.data.tags["best.num_beams"] == "4"
     files = {file.path for file in client.list_artifacts(parent.info.run_id)}
     assert files == {"best.yaml", "history.png", "importance.png", "trials.csv"}

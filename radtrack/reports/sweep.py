@@ -71,7 +71,8 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
         params = {
             name: without_passwords(str(value)) if name == "ckpt" else value for name, value in trial.params.items()
         }
-        return {"trial": trial.number, "params": params, "result": trial.result}
+        result = {**(trial.result or {}), "run_id": outcome.trial_runs.get(trial.number)}
+        return {"trial": trial.number, "params": params, "result": result}
 
     test = outcome.test
     return {

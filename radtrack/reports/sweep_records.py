@@ -80,6 +80,7 @@ class Outcome:
     test: FinalTest | None
     warnings: Sequence[Notice] = ()
     run_id: str | None = None
+    trial_runs: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def best(self) -> Trial:

@@ -117,7 +117,7 @@ def _in_full(saved: Summary) -> Summary:
 def _config(spec: Spec, best: Trial, evaluator: Evaluator) -> str:
     """Without the split, so that `radtrack run` scores the test split."""
     options = {**evaluator.task.options.parameters(), **spec.model(best.params).parameters()}
-    names = dict.fromkeys(["bench", *spec.fixed, "metrics", *best.params])
+    names = dict.fromkeys(["bench", *spec.fixed, "metrics", "unit", *best.params])
     values: dict[str, Any] = {"ckpt": best.checkpoint} | {name: options[name] for name in names if name in options}
     values = {name: value for name, value in values.items() if name not in ("split", *CONSENTS)}
     for name in values.keys() & {"ckpt", "data", "images", "base", "llm", "encoder", "tokenizer"}:

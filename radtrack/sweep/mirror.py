@@ -49,7 +49,8 @@ class Mirror:
         self._failure = None
         with self._tolerantly():
             if runs := self._connect():
-                for trial in runs.unlogged([trial for trial in trials if trial.state != "running"]):
+                logged = runs.logged()
+                for trial in (trial for trial in trials if trial.state != "running" and trial.number not in logged):
                     with self._ledger.lock(str(trial.number)):
                         runs.log_trial(trial, False)
 
@@ -68,7 +69,7 @@ class Mirror:
     def outcome(self, outcome: Outcome) -> Outcome:
         with self._tolerantly():
             if runs := self._connect():
-                outcome = replace(outcome, run_id=runs.parent)
+                outcome = replace(outcome, run_id=runs.parent, trial_runs=runs.logged())
                 runs.log_outcome(outcome, self._spec.settings.register_as)
         failed = [Notice("tracking_failed", self._failure)] if self._failure else []
         return replace(outcome, warnings=[*outcome.warnings, *failed])

@@ -1,12 +1,14 @@
 """A search in MLflow: a parent run with a child per trial. Every call may be repeated."""
 
 import io
+import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, RunTag
+from mlflow.entities import Metric, Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME, MLFLOW_RUN_NOTE
 
@@ -19,10 +21,12 @@ from radtrack.reports.sweep_records import Outcome, Summary, Trial
 from radtrack.tracking.artifacts import upload_files
 from radtrack.tracking.connection import connected, experiment_id
 from radtrack.tracking.log import log_result, new_parameters
+from radtrack.tracking.privacy import for_store
 from radtrack.tracking.sweep_registry import register_winner
 from radtrack.tracking.upload import new_upload, own_run
 
 _KEY_TAG, _NUMBER_TAG, _STATE_TAG = "radtrack.sweep.key", "radtrack.trial", "radtrack.trial.state"
+_MOST_LINKED = 70  # a description holds 5,000 characters
 _STATUSES = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 
@@ -44,12 +48,13 @@ class SweepRuns:
             self.parent, self._experiment = str(run.info.run_id), str(run.info.experiment_id)
             client.log_batch(self.parent, params=new_parameters(run, parameters))
 
-    def unlogged(self, ended: Sequence[Trial]) -> list[Trial]:
+    def logged(self) -> dict[int, str]:
+        """The runs of the trials whose end is recorded, by number."""
         with connected() as client:
             query = f"tags.`{MLFLOW_PARENT_RUN_ID}` = '{self.parent}'"
             children = client.search_runs([self._experiment], query, max_results=50_000)
-        logged = {(child.data.tags.get(_NUMBER_TAG), child.data.tags.get(_STATE_TAG)) for child in children}
-        return [trial for trial in ended if (str(trial.number), trial.state) not in logged]
+        ended = (child for child in children if child.data.tags.get(_STATE_TAG, "running") != "running")
+        return {int(child.data.tags[_NUMBER_TAG]): child.info.run_id for child in ended}
 
     def log_trial(self, trial: Trial, interrupted: bool) -> None:
         tags = {**self._tags, MLFLOW_PARENT_RUN_ID: self.parent, _NUMBER_TAG: str(trial.number)}
@@ -63,8 +68,8 @@ class SweepRuns:
             started = run.info.start_time
             metrics = [Metric(key, value, started, step) for key, value, step in _trial_metrics(trial)]
             client.log_batch(run_id, metrics=metrics, params=new_parameters(run, trial.params))
-            if trial.state == "complete" and trial.result and store.is_finished(folder := Path(trial.result["folder"])):
-                log_result(client, run_id, store.load(folder), {}, timestamp=started)
+            if trial.state in ("complete", "pruned") and trial.result:
+                _log_folder(client, run, trial.state == "complete", Path(trial.result["folder"]))
             if trial.state == "running" and not interrupted:
                 for each in (self.parent, run_id):
                     client.update_run(each, status="RUNNING")
@@ -123,11 +128,27 @@ class SweepRuns:
             return [f"[{text}](#/experiments/{self._experiment}/runs/{run})"] if run and run != run_id else []
 
         links = link("The parent run, which holds the trials", self.parent)
+        if 1 < len(outcome.trial_runs) <= _MOST_LINKED:
+            lists = {"runs": list(outcome.trial_runs.values()), "experiments": [self._experiment]}
+            query = "&".join(f"{name}={quote(json.dumps(ids, separators=(',', ':')))}" for name, ids in lists.items())
+            links.append(f"[The trials in parallel coordinates](#/compare-runs?{query})")
         if outcome.test:
             links += link("The winner on test", outcome.test.result["run_id"])
             links += link("The starting settings on test", outcome.test.start["run_id"])
         lines = [*conclusions(outcome), *(notice.message for notice in outcome.warnings), *links]
         return without_passwords("\n".join(f"- {line}" for line in lines))[:5000]
+
+
+def _log_folder(client: MlflowClient, run: Run, complete: bool, folder: Path) -> None:
+    """A pruned trial gets the parameters too: MLflow first plots those that differ, or that some runs lack."""
+    if not store.is_finished(folder):  # it is on another machine
+        return
+    result = store.load(folder)
+    if complete:
+        log_result(client, run.info.run_id, result, {}, timestamp=run.info.start_time)
+    else:
+        parameters = for_store(result, run.info.artifact_uri).parameters
+        client.log_batch(run.info.run_id, params=new_parameters(run, parameters))
 
 
 def _trial_metrics(trial: Trial) -> list[tuple[str, float, int]]:
