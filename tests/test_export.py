@@ -245,3 +245,12 @@ def test_the_toolkit_gets_whole_references_when_the_run_cut_them(dataset, cli):
     assert cli("run", "--ckpt", "baseline:constant", "--data", dataset, "--out", "run", *options).status == 0
     assert radtrack.load("run").diagnostics["references_cut"]
     assert all(text.startswith("Findings: ") and "<unk>" not in text for text in label_and_rescore(cli, "chexpert"))
+
+
+def test_a_similarity_run_keeps_every_method(cli):
+    reports = ["Edema.", "No edema.", "Small pleural effusion.", "Severe cardiomegaly."]
+    pd.DataFrame({"id": list("abcd"), "report": reports}).to_csv("reports.csv", index=False)
+    options = ["--data", "reports.csv", "--truth", "rules", "--methods", "sentence_bleu_2,rouge_l", "--no-track"]
+    result = cli("run", "--bench", "similarity", *options, "--out", "run", "--json").result
+    keys = set(pd.read_csv(io.StringIO(exported(cli, "csv", "run")))["metric"])
+    assert "sentence_bleu_2_mae_rules" in keys and keys == {key for key in result["metrics"] if "/" not in key}
