@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 Transform = Callable[[str], str]
 
-_LABEL = r"\b(?i:findings?|impressions?) ?:"
-_LABEL_OR_MISSING_SECTION = re.compile(rf"{_LABEL}(?: None(?=$| {_LABEL}))?")
+_LABEL = r"(?:#{1,6} ?)?(?:\*\*)?\b(?i:findings?|impressions?)(?:\*\*)? ?:(?:\*\*)?"  # chat models write it in Markdown
+_LABEL_OR_MISSING_SECTION = re.compile(rf"{_LABEL}(?: (?i:none|nan)(?=$| {_LABEL}))?")
 _QUOTES_AND_SLASHES = str.maketrans("", "", "\"'/\\")
 _PUNCTUATION = ".,?;*!%^&_+()[]{}"
 # The order matters, and so does the loss of the digit in "T11. ": published scores depend on both.

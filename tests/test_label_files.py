@@ -3,6 +3,7 @@
 import csv
 import gzip
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -46,6 +47,17 @@ def test_labels_join_the_default_metrics_and_must_cover_every_text(java):
         radtrack.score(["Edema."], ["Other."], labels=labels, metrics="chexpert_f1_micro")
     with pytest.raises(InputError, match="radtrack export negbio"):
         radtrack.score(["Edema."], ["Edema."], labeler="negbio")
+
+
+def test_runs_share_a_signature_only_if_their_files_agree_on_the_references():
+    def signature(prediction):
+        labels = f"chexpert={toolkit(list(EDEMA))}"
+        result = radtrack.score([prediction], ["Edema."], labels=labels, metrics="chexpert_f1_micro")
+        return result["chexpert_f1_micro"].signature
+
+    first, second = signature("Edema."), signature("Possible edema.")
+    with patch.dict(EDEMA, {"Edema.": 0.0}):
+        assert first == second != signature("Edema.")
 
 
 def test_the_toolkits_own_sample_is_read(shared_data):

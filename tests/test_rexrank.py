@@ -89,12 +89,26 @@ def test_an_inverse_is_unbounded_where_the_interval_reaches_its_pole():
         ("Findings: Clear\n lungs.\n\nIMPRESSION:Normal.", "Clear lungs. Normal."),
         ("Findings: None Impression: No change.", "No change."),
         ("Findings: Clear. Impression: None", "Clear."),
+        ("Findings: Clear. Impression: nan", "Clear."),
+        ("**Findings:** Clear.\n\n## **Impression**: Normal.", "Clear. Normal."),
+        ("#" * 100, "#" * 100),
         ("Impression: None of these findings is new.", "None of these findings is new."),
     ],
 )
 def test_labels_and_layout_are_removed_from_both_sides(text, expected):
     samples = score([text], [text]).samples
     assert (samples["prepared_prediction"][0], samples["prepared_reference"][0]) == (expected, expected)
+
+
+@pytest.mark.parametrize("section", ["findings", "findings+impression"])
+def test_a_section_spelled_none_is_missing(cli, section):
+    studies = {
+        text: {"section_findings": text, "section_impression": "None", "model_prediction": "Clear."}
+        for text in ("Clear.", "None")
+    }
+    Path("submission.json").write_text(json.dumps(studies))
+    options = ["--bench", "rexrank", "--section", section, "--metrics", "rexrank_bleu_2", "--no-track", "--json"]
+    assert cli("score", "submission.json", *options).result["n"] == 1
 
 
 def test_the_official_preparation_labels_the_reference_only():

@@ -7,8 +7,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from radtrack.hashing import digest
 from radtrack.metrics.base import Family, Measure, Measurement, Metric, Pairs, mean_of, mean_statistics
 from radtrack.options import ScoringOptions
+from radtrack.scorers.label_files import TOOLKITS
 from radtrack.scorers.labelers import LABELERS, load_labeler
 from radtrack.scorers.labels import FINDINGS, FIVE_FINDINGS, Labeler, Labels, Status
 from radtrack.stats import Array, ratio
@@ -72,9 +74,13 @@ def measure_clinical(name: str, labeler: Labeler, uncertain: str, pairs: Pairs) 
     }
     predicted = np.array([present[text] for text in pairs.clinical_predictions])
     expected = np.array([present[text] for text in pairs.clinical_references])
+    signature = f"labeler:{labeler.fingerprint}|uncertain:{uncertain}"
+    if name in TOOLKITS:  # a file's origin is taken on trust, but runs must agree on what the references hold
+        truth = {text: present[text] for text in pairs.clinical_references}
+        signature += f"|reference_labels:{digest(truth)}"
     return Measurement(
         finding_statistics(predicted, expected),
-        pairs.clinical_signature(f"labeler:{labeler.fingerprint}|uncertain:{uncertain}"),
+        pairs.clinical_signature(signature),
         columns={
             f"{name}_prediction_findings": [_describe(labels[text]) for text in pairs.clinical_predictions],
             f"{name}_reference_findings": [_describe(labels[text]) for text in pairs.clinical_references],

@@ -46,8 +46,8 @@ def _values(record: Record, place: str) -> Record:
     if any(f"section_{name}" in record for name in _SECTIONS):
         sections = {name: fields.as_text(record.get(f"section_{name}"), place) for name in _SECTIONS}
     else:
-        sections = {name: text for name, text in split_sections(report or "").items() if text != "None"}
-    present = {name: text for name, text in sections.items() if not fields.is_blank(text)}
+        sections = dict(split_sections(report or ""))
+    present = {name: text for name, text in sections.items() if not fields.is_blank(text) and text != "None"}
     if fields.is_blank(report) or not (present or _has_own_words(report or "")):
         report = " ".join(f"{name.capitalize()}: {text}" for name, text in present.items())
     key_image = record.get("key_image_path")
