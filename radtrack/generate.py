@@ -57,7 +57,7 @@ def generate(
     fresh = _borrowed(journal, inputs, entries.keys(), sources.just_made)
     entries |= fresh
     entries |= _borrowed(journal, inputs, entries.keys(), sources.found)
-    batches = _batches(cases, entries.keys(), batch_size, bool(generator.description.settings.get("temperature")))
+    batches = _batches(cases, entries.keys(), batch_size, _in_whole_batches(generator, cases, entries.keys()))
     for case in (case for batch in batches for case in batch):
         entries.pop(case.id, None)
     if resumed := len(entries):
@@ -132,11 +132,15 @@ def _borrowed(
     return entries
 
 
-def _batches(cases: Sequence[Case], done: Set[str], size: int, sampling: bool) -> list[list[Case]]:
-    """After an interruption, the batches of an undisturbed run: a report may depend on its neighbours."""
-    pending = [case for case in cases if case.id not in done]
-    interrupted = pending == list(cases[len(cases) - len(pending) :])
-    chosen = cases if sampling or interrupted else pending
+def _in_whole_batches(generator: Generator, cases: Sequence[Case], done: Set[str]) -> bool:
+    """Whether a report may depend on its neighbours, so that a torn batch must be written again as it was."""
+    interrupted = all(case.id in done for case in cases[: len(done)])
+    described = generator.description
+    return bool(described.settings.get("temperature")) or (described.family == "python" and interrupted)
+
+
+def _batches(cases: Sequence[Case], done: Set[str], size: int, whole: bool) -> list[list[Case]]:
+    chosen = cases if whole else [case for case in cases if case.id not in done]
     batches = (list(chosen[start : start + size]) for start in range(0, len(chosen), size))
     return [batch for batch in batches if any(case.id not in done for case in batch)]
 

@@ -1,6 +1,5 @@
 """Loads finished runs by folder, MLflow run id, run name or MLflow filter."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from radtrack.cache import private_folder
 from radtrack.errors import InputError
 from radtrack.hashing import digest
 from radtrack.paths import user_path
-from radtrack.records import Estimate, Result
+from radtrack.records import Result
 from radtrack.redaction import is_redacted, redacted
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def _load(name: str) -> list[Named]:
 
 def _from_folder(path: Path) -> Named:
     """Under the name that the user gave it, or else the system's."""
-    result, folder = _read(path), path.resolve()
+    result, folder = store.load(path), path.resolve()
     if folder.name == f"{result.benchmark}-{result.dataset}":  # one of a suite's
         return folder.parent.name, result
     return (_GENERATED_FOLDER.fullmatch(folder.name) and system_name(result)) or folder.name, result
@@ -73,7 +72,7 @@ def _from_mlflow(run: "TrackedRun") -> Named:
 def _from_its_folder(run: "TrackedRun") -> Result | None:
     """A folder that was scored again since then names another run, or none."""
     with suppress(InputError, OSError):
-        result = _read(run.folder) if run.folder else None
+        result = store.load(run.folder) if run.folder else None
         return result if result and result.run_id == run.id else None
     return None
 
@@ -84,24 +83,9 @@ def _from_its_artifacts(run: "TrackedRun") -> Result:
     with TemporaryDirectory(dir=private_folder("downloads")) as staging:
         folder = download_result(run, Path(staging))
         try:
-            return replace(_read(folder), folder=None, run_id=run.id)
+            return replace(store.load(folder), folder=None, run_id=run.id)
         except InputError as error:
             raise InputError(str(error).replace(str(folder), f"MLflow run {run.id}")) from None
-
-
-def _read(folder: Path) -> Result:
-    result = store.load(folder)
-    inverses = {key: _with_infinities(each) for key, each in result.metrics.items() if key.startswith("inv_")}
-    return replace(result, metrics={**result.metrics, **inverses})
-
-
-def _with_infinities(inverse: Estimate) -> Estimate:
-    """JSON stores infinite and undefined alike. An inverse is infinite at its pole, and unbounded towards it."""
-    if math.isnan(inverse.value):
-        return replace(inverse, value=math.inf) if inverse.n else inverse
-    if math.isnan(inverse.low) == math.isnan(inverse.high):
-        return inverse
-    return replace(inverse, low=-math.inf) if math.isnan(inverse.low) else replace(inverse, high=math.inf)
 
 
 def _distinct_names(runs: Sequence[Named]) -> list[str]:

@@ -7,7 +7,7 @@ import math
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -157,7 +157,7 @@ def load(folder: Path) -> Result:
             statistics = dict(archive)
         return Result(
             Signature(**summary["signature"]),
-            {key: _estimate(fields) for key, fields in summary["metrics"].items()},
+            {key: _estimate(key, fields) for key, fields in summary["metrics"].items()},
             pd.read_parquet(folder / SAMPLES),
             statistics,
             summary["skipped"],
@@ -173,9 +173,19 @@ def load(folder: Path) -> Result:
         ) from None
 
 
-def _estimate(fields: Mapping[str, Any]) -> Estimate:
+def _estimate(key: str, fields: Mapping[str, Any]) -> Estimate:
     numbers = {name: math.nan for name in ("value", "low", "high") if fields[name] is None}
-    return Estimate(**{**fields, **numbers})
+    estimate = Estimate(**{**fields, **numbers})
+    return _with_infinities(estimate) if key.startswith("inv_") else estimate
+
+
+def _with_infinities(inverse: Estimate) -> Estimate:
+    """JSON stores infinite and undefined alike. An inverse is infinite at its pole, and unbounded towards it."""
+    if math.isnan(inverse.value):
+        return replace(inverse, value=math.inf) if inverse.n else inverse
+    if math.isnan(inverse.low) == math.isnan(inverse.high):
+        return inverse
+    return replace(inverse, low=-math.inf) if math.isnan(inverse.low) else replace(inverse, high=math.inf)
 
 
 def _check_identity(folder: Path, identity: Mapping[str, Any]) -> None:
