@@ -133,7 +133,7 @@ def _by_row(content: Mapping[Any, Any], columns: Sequence[Any]) -> object:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
+    from pyarrow import ArrowException, parquet
 
     try:
         about = parquet.read_metadata(path)
