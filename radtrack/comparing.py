@@ -1,7 +1,12 @@
 """The job of `radtrack compare`: rank saved runs, write the files, and copy them to MLflow."""
 
-from collections.abc import Mapping, Sequence
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +21,8 @@ from radtrack.reports.comparison_files import SUMMARY, comparison_files
 
 if TYPE_CHECKING:
     from radtrack.tracking.comparison import LoggedComparison
+
+Compared = tuple[Comparison, dict[str, bytes]]  # with its files
 
 
 @dataclass(frozen=True)
@@ -34,8 +41,8 @@ def compare_runs(
     opened_run: str | None = None,
 ) -> Outcome:
     """A store that fails costs a warning, not the comparison."""
-    comparison = compare(runs, metrics, seed)
-    files = comparison_files(runs, comparison)
+    work = partial(_compare_and_draw, runs, metrics, seed)
+    comparison, files = _while_mlflow_loads(work) if track else work()
     folder = out or store.DEFAULT_ROOT / f"comparison-{digest(files[SUMMARY].decode())[:8]}"
     _save(files, folder)
     folder = folder.resolve()
@@ -52,6 +59,23 @@ def compare_runs(
             "repeat the command once the store works."
         )
         return Outcome(replace(comparison, warnings=(*comparison.warnings, Notice("tracking_failed", message))), folder)
+
+
+def _compare_and_draw(runs: Mapping[str, Result], metrics: Sequence[str] | None, seed: int) -> Compared:
+    comparison = compare(runs, metrics, seed)
+    return comparison, comparison_files(runs, comparison)
+
+
+def _while_mlflow_loads(work: Callable[[], Compared]) -> Compared:
+    """Importing MLflow takes as long as the comparison, so a second process compares meanwhile, where it is safe."""
+    if sys.platform != "linux" or "mlflow" in sys.modules or threading.active_count() > 1:
+        return work()
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        compared = pool.submit(work)
+        from radtrack.tracking.connection import load_store_code
+
+        load_store_code()
+        return compared.result()
 
 
 def _save(files: Mapping[str, bytes], folder: Path) -> None:

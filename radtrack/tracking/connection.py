@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 import mlflow
@@ -68,6 +69,13 @@ def connected() -> Iterator[MlflowClient]:
     finally:
         for name in added:
             os.environ.pop(name, None)
+
+
+def load_store_code() -> None:
+    """Most of the time that opening a database takes; it needs no connection."""
+    if not str(mlflow.get_tracking_uri()).startswith("http"):
+        import_module("mlflow.store.tracking.sqlalchemy_store")
+        sqlalchemy.orm.configure_mappers()
 
 
 def _create_if_absent(file: Path | None) -> None:
