@@ -4,6 +4,7 @@ import hmac
 import os
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from filelock import FileLock
 
 from radtrack.cache import private_folder
 from radtrack.private_files import write_atomically
-from radtrack.records import Notice, Result
+from radtrack.records import Notice, Parameters, Result
 
 # The messages of all other warnings may name studies.
 _PLAIN_WARNINGS = {
@@ -37,18 +38,11 @@ def to_be_redacted(result: Result) -> Result:
 def redacted(result: Result) -> Result:
     if is_redacted(result):
         return result
-    key = _key()
-
-    def hashed(text: object) -> str:
-        return hmac.new(key, str(text).encode(), "sha256").hexdigest()[:20] if text else ""
-
+    hashed = _keyed_hash()
     kept = {*_HASHED_COLUMNS, "region", *result.samples.select_dtypes(["number", "bool"])}
     samples = result.samples[[name for name in result.samples if name in kept]]
     samples = samples.assign(**{name: samples[name].map(hashed) for name in _HASHED_COLUMNS if name in samples})
     order = np.argsort(samples["id"].to_numpy())  # a public split's own order would identify the rows
-    parameters = {
-        name: hashed(value) if _HASHED_PARAMETER.search(name) else value for name, value in result.parameters.items()
-    }
     return replace(
         result,
         samples=samples.iloc[order].reset_index(drop=True),
@@ -57,8 +51,18 @@ def redacted(result: Result) -> Result:
             notice if notice.code in _PLAIN_WARNINGS else Notice(notice.code, f"{notice.code}: see the run folder.")
             for notice in result.warnings
         ),
-        parameters={**parameters, "redaction.key": hashed("fingerprint")[:8]},
+        parameters={**redacted_parameters(result.parameters), "redaction.key": hashed("fingerprint")[:8]},
     )
+
+
+def redacted_parameters(parameters: Parameters) -> Parameters:
+    hashed = _keyed_hash()
+    return {name: hashed(value) if _HASHED_PARAMETER.search(name) else value for name, value in parameters.items()}
+
+
+def _keyed_hash() -> Callable[[object], str]:
+    key = _key()
+    return lambda text: hmac.new(key, str(text).encode(), "sha256").hexdigest()[:20] if text else ""
 
 
 def _key() -> bytes:

@@ -110,6 +110,7 @@ def test_the_signature_follows_the_content_not_the_path(checkpoint, tmp_path, mo
     assert all(now != before for now, before in zip(scored(), first, strict=True))
 
 
+@pytest.mark.field_fault("chexpert-labeler #15")
 def test_random_weights_are_refused_at_installation_and_at_load(checkpoint, tmp_path):
     random = write_chexbert(tmp_path / "random")
     with pytest.raises(InputError, match="not CheXbert's trained weights"):

@@ -133,6 +133,7 @@ def test_a_mark_needs_the_interval_as_well_as_p():
     assert not replace(entry, p_adjusted=0.05).significant
 
 
+@pytest.mark.field_fault("RadEval #5")
 def test_an_inverse_is_ranked_and_tested_on_its_raw_mean():
     keys = ("inv_radcliq_v1", "radcliq_v1")
     runs = {"usual": run_of(ONE + 0.5, *keys), "better": run_of(ONE, *keys), "perfect": run_of(ONE - 2, *keys)}
@@ -179,6 +180,7 @@ def test_a_region_counts_only_its_own_rows():
         ({"signature": "a:2"}, r"a \(1 against 2\)"),
     ],
 )
+@pytest.mark.field_fault("R2GenGPT #7")
 def test_a_refusal_names_the_field(change, field):
     usual, changed = run_of(ONE), run_of(ONE, **change)
     with pytest.raises(InputError, match=field):

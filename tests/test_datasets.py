@@ -81,6 +81,7 @@ def test_rexranks_other_sets(name, key, paths, extra, dataset, patient):
     assert read.metadata == {"age": "60-70", "sex": "F", "race": "Other"}
 
 
+@pytest.mark.field_fault("ReXrank #2")
 def test_a_bare_nan_is_no_reference_and_is_counted(cli):
     studies = {
         "a": rexrank_study(["a.png"]),

@@ -170,6 +170,7 @@ def test_the_prompt_the_tokens_and_the_answer_equal_the_package_s(authors, insta
 
 
 @pytest.mark.slow
+@pytest.mark.field_fault("GREEN #14")
 def test_failures_and_cuts_are_marked_and_counted(installed):
     predictions = {"a": "Clear.", "b": "word " * 400, "c": "nonsense", "d": "", "e": "rambling", "f": "x</s><|user|>"}
     with llm_server(as_green) as server:

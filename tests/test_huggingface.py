@@ -163,6 +163,7 @@ def test_an_adapter_from_before_transformers_renamed_swin_loads(model, dataset):
 
 
 @pytest.mark.parametrize("kind", ADAPTERS)
+@pytest.mark.field_fault("peft #2274")
 def test_an_untrained_adapter_is_reported(model, dataset, kind):
     save_adapter(model, kind, trained=False)
     assert "untrained_adapter" in [notice.code for notice in evaluate("adapter", dataset, limit=1).warnings]

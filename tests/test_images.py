@@ -76,6 +76,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.field_fault("monai-deploy-app-sdk #282")
 def test_a_gradient_is_the_same_in_every_kind_of_dicom(form):
     assert (loaded(FORMS[form]()) == GRADIENT[..., None]).all()
 

@@ -76,6 +76,7 @@ def test_meteor_equals_the_jars_own_scores(java):
         assert list(result.samples["meteor"]) == pytest.approx(per_report, abs=1e-12)
 
 
+@pytest.mark.field_fault("pycocoevalcap #15, #16")
 def test_text_cannot_shift_meteors_rows(java):
     references = ["no edema .", "small left effusion .", "clear lungs ."]
     clean = radtrack.score(["no edema seen", "left effusion", "lungs"], references, text_prep="none", metrics="meteor")
@@ -119,6 +120,7 @@ def test_meteor_recovers_after_its_process_dies(java):
     assert radtrack.score(["no edema"], ["no effusion"], metrics="meteor", cache=False)["meteor"].value == before
 
 
+@pytest.mark.field_fault("pycocoevalcap #15, #16")
 def test_without_java_meteor_is_skipped_or_refused(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("JAVA_HOME", raising=False)
@@ -150,6 +152,7 @@ def test_clinical_scores_equal_scikit_learn(seed):
         assert ours(f"/{finding_key(finding)}") == pytest.approx(theirs, abs=1e-12)
 
 
+@pytest.mark.field_fault("cvt2distilgpt2 #9, R2Gen #39")
 def test_each_average_has_its_own_name():
     references = ["Pleural effusion."] * 3 + ["Pleural effusion. Pneumothorax."]
     keys = ["rules_f1_micro", "rules_f1_macro", "rules_f1_example", "rules_f1/pneumothorax"]
@@ -158,6 +161,7 @@ def test_each_average_has_its_own_name():
 
 
 @pytest.mark.parametrize(("policy", "expected"), [("positive", 1.0), ("negative", 2 / 3)])
+@pytest.mark.field_fault("ORGan #4")
 def test_uncertain_policy(policy, expected):
     result = radtrack.score(["Edema."] * 2, ["Possible edema.", "Edema."], metrics="rules_f1/edema", uncertain=policy)
     assert result["rules_f1/edema"].value == pytest.approx(expected)

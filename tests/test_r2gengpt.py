@@ -222,6 +222,7 @@ def test_an_adapter_on_the_decoder_changes_the_reports_and_equals_peft(dataset, 
 
 
 @pytest.mark.parametrize(("kind", "layer"), [("mamba", "dt_proj"), ("mamba", "out_proj"), ("mamba2", "out_proj")])
+@pytest.mark.field_fault("peft #2274")
 def test_lora_on_a_weight_that_mamba_reads_directly_is_merged(dataset, kind, layer):
     model = TrainedModel(arm(), 16, save_language_model("llm", kind).requires_grad_(False))
     before, tensors = expected_reports(model, dataset), model.save("plain.pth")
@@ -243,6 +244,7 @@ def test_the_language_model_may_be_a_peft_folder(mambaxray, dataset):
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "mamba", "mamba2"])
+@pytest.mark.field_fault("transformers #31540")
 def test_greedy_reports_depend_on_neither_batch_nor_order(dataset, kind):
     model = TrainedModel(arm(), 16, save_language_model("llm", kind).requires_grad_(False))
     model.save("model.pth", beam_size=1)
@@ -261,6 +263,7 @@ def test_views_can_be_chosen(mambaxray, dataset):
     assert reports("model.pth", dataset, views="all") == joined
 
 
+@pytest.mark.field_fault("R2Gen #3")
 def test_weights_for_50_tokens_do_not_fit_a_vocabulary_of_48(mambaxray, dataset):
     save_language_model("other", vocabulary=50)
     with pytest.raises(InputError, match=r"wrong vocabulary.*has 48 tokens, but the weights are for 50"):
@@ -288,6 +291,7 @@ def test_a_registered_file_loads(mambaxray, dataset, client):
         evaluate("models:/cxr/1", dataset, llm="narrow")
 
 
+@pytest.mark.field_fault("peft #1579")
 def test_a_wrapped_model_loads(mambaxray, dataset):
     model, saved = mambaxray
     save_with_config("wrapped.pth", {f"module.{name}": tensor for name, tensor in saved.items()}, SHARED_CONFIG)
@@ -335,6 +339,7 @@ LORA = "llama_model.base_model.model.model.layers.0.self_attn.q_proj.lora_{}.def
         ({}, None, {**CSR, "context_pair": 7}, "needs context images from the training split"),
     ],
 )
+@pytest.mark.field_fault("peft #1579")
 def test_loading_is_strict(mambaxray, dataset, added, dropped, config, message):
     tensors = {name: tensor for name, tensor in mambaxray[1].items() if not (dropped and name.endswith(dropped))}
     save_with_config("bad.pth", tensors | added, SHARED_CONFIG | config)

@@ -170,6 +170,7 @@ def test_bertscore_equals_its_package_on_long_and_odd_texts():
 
 
 @pytest.mark.slow
+@pytest.mark.field_fault("bert_score #47")
 def test_bertscore_keeps_empty_reports_and_reads_each_text_once(monkeypatch):
     read, original = [], token_encoder.TokenEncoder._read
     monkeypatch.setattr(
@@ -185,6 +186,7 @@ def test_bertscore_keeps_empty_reports_and_reads_each_text_once(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.field_fault("bert_score #71")
 def test_bertscore_from_a_renamed_folder_is_the_same_and_wrong_weights_are_refused(cli):
     from safetensors.torch import load_file, save_file
 

@@ -112,6 +112,7 @@ def combined_f1(*annotations):
     return [2 / (len(a) / len(a & b) + len(b) / len(a & b)) if a & b else 0 for a, b in (entities, relations)]
 
 
+@pytest.mark.field_fault("radgraph PR 7")
 def test_radgraph_equals_its_package(accepted, texts):
     predictions, references = texts
     # The package crashes on whitespace, and scores an empty report 0.

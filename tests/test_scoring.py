@@ -31,6 +31,7 @@ def test_importing_and_scoring_load_neither_torch_nor_mlflow_and_write_nothing(t
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.field_fault("Medical_Image_Analysis #4")
 def test_missing_and_repeated_ids_are_both_named():
     predictions = [{"id": study, "prediction": "secret"} for study in "eabb"]
     with pytest.raises(InputError, match=r"2 of 5 studies have no prediction \(c, d\); 1 repeated \(b\)") as error:
@@ -103,6 +104,7 @@ def test_ids_that_a_spreadsheet_changed_match_only_when_unambiguous():
         score({"1": "x", "001": "y"}, {"01": "x", "001": "y"})
 
 
+@pytest.mark.field_fault("evaluate #693")
 def test_both_sides_are_prepared():
     assert score(["Edema, effusion."], ["edema effusion ."])["rouge_l"].value == 1
     assert score(["edema effusion ."], ["Edema, effusion."])["rouge_l"].value == 1
@@ -114,12 +116,14 @@ def test_the_dataset_picks_the_cleaner():
     assert (result.dataset, result.samples["prepared_prediction"][0]) == ("iu-xray", "size 5 .")
 
 
+@pytest.mark.field_fault("evaluate #693")
 def test_the_labeler_reads_the_report_as_written():
     # Cleaning deletes "1. ", which would join the two sentences and negate the edema.
     result = score(["Edema."], ["No fracture of T11. Edema."], metrics="rules_f1/edema")
     assert result["rules_f1/edema"].value == 1
 
 
+@pytest.mark.field_fault("bert_score #47")
 def test_empty_reports_stay_in_the_denominator(java):
     result = radtrack.score(["", "   ", ".", "No edema."], ["No edema."] * 3 + ["No effusion."])
     assert {estimate.n for estimate in result.metrics.values()} == {4}
@@ -127,6 +131,7 @@ def test_empty_reports_stay_in_the_denominator(java):
     assert list(result.samples["rules_f1_example"]) == [0, 0, 0, 1]
 
 
+@pytest.mark.field_fault("R2GenCMN #15")
 def test_one_report_for_all_studies_is_a_collapse():
     references = [f"report {number}" for number in range(50)]
     (notice,) = score(["Normal."] * 50, references).warnings
@@ -134,10 +139,12 @@ def test_one_report_for_all_studies_is_a_collapse():
     assert not score(references[::-1], references).warnings
 
 
+@pytest.mark.field_fault("coco-caption #9")
 def test_cider_of_one_study_is_explained(java):
     assert "two or more" in radtrack.score(["a"], ["a"]).skipped["cider"]
 
 
+@pytest.mark.field_fault("coco-caption #9")
 def test_a_limit_keeps_the_whole_splits_cider_weights():
     predictions, references = ["a b c", "a d", "e b", "c"], ["a b d", "a d e", "b e", "a c"]
     whole, part = (score(predictions, references, metrics="cider", limit=limit) for limit in (None, 2))
@@ -162,6 +169,7 @@ def test_signatures_follow_the_protocol_and_not_the_system():
     assert len({signatures(), *(signatures(**change) for change in changes)}) == 6
 
 
+@pytest.mark.field_fault("R2GenGPT #11")
 def test_references_are_cut_only_on_request(tmp_path):
     long = " ".join(["lung"] * 120)
     records = [{"id": "CXR1_IM", "report": long}, {"id": "CXR2_IM", "report": "Lung."}]

@@ -141,7 +141,8 @@ def test_searching_on_the_test_split_is_tagged(sweep, client, small):
 def test_a_store_that_is_down_costs_a_warning(sweep, small, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nothing://here")
     found = sweep(small, "--out", "here", test=False)
-    assert found["best"]["params"] == {"num_beams": 4} and found["warnings"][0]["code"] == "tracking_failed"
+    assert found["best"]["params"] == {"num_beams": 4}
+    assert [notice["code"] for notice in found["warnings"]] == ["few_patients", "tracking_failed"]
 
 
 def test_a_training_command_that_fails_or_gives_nothing_fails_its_trial(cli, small):

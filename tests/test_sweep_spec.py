@@ -104,6 +104,7 @@ def test_top_p_is_left_to_the_trials_that_sample():
     assert [spec.model({"temperature": value, "top_p": 0.9}).top_p for value in (0, 1)] == [None, 0.9]
 
 
+@pytest.mark.field_fault("RadEval #5")
 def test_radcliq_is_minimised_raw():
     assert spec_of(START + "bench: rexrank").goal.objectives == [{"radcliq_v1": 1}]
     assert spec_of(START + "objective: inv_radcliq_v1").goal.aims == [Aim("RadCliQ-v1", maximise=False)]

@@ -45,6 +45,7 @@ def storage(request, tmp_path):
             yield create("study").replace("postgres@", "postgres:hunter2@")
 
 
+@pytest.mark.field_fault("optuna #4088")
 def test_a_killed_search_resumes_with_every_trial_once(storage, client, cli, tmp_path):
     write_spec(write_data(tmp_path / "data", 16), storage=storage, sampler="grid", space={"num_beams": BEAMS})
     Path("hold-4").touch()

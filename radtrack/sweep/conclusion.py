@@ -13,11 +13,13 @@ from radtrack import store
 from radtrack.analysis.paired import paired_difference
 from radtrack.data.split import Split
 from radtrack.errors import InputError, RadtrackError
+from radtrack.hashing import digest
 from radtrack.hosts import without_passwords
 from radtrack.paths import user_path
 from radtrack.private_files import write_atomically
-from radtrack.records import Notice, Parameters, Result
+from radtrack.records import Parameters, Result
 from radtrack.reports.sweep_records import FinalTest, Outcome, Summary, Trial
+from radtrack.sweep.cautions import cautions
 from radtrack.sweep.evaluator import Evaluator
 from radtrack.sweep.folder import CONFIG, SweepFolder
 from radtrack.sweep.ledger import Ledger
@@ -38,6 +40,7 @@ def conclude(
     if not front:
         raise RadtrackError(_why_no_winner(spec, trials, folder))
     best = front[0]
+    _check_unchanged(spec, evaluator, best)
     config = _config(spec, best, evaluator)
     write_atomically(folder.path / CONFIG, config.encode())
     test = None
@@ -45,7 +48,7 @@ def conclude(
         test = _final_test(spec, ledger, evaluator, folder, test_split, best)
         test = replace(test, result=mirror.test_run(test.result, best), start=mirror.test_run(test.start, None))
     tied, weights = tied_with(best, trials, aims[0]), importances(spec.space, trials, aims[0])
-    warnings = list(_warnings(spec, test))
+    warnings = list(cautions(spec, trials, evaluator.task, test_split, test))
     return mirror.outcome(Outcome(spec.name, folder.path, aims, trials, front, tied, weights, config, test, warnings))
 
 
@@ -57,35 +60,45 @@ def summary(result: Result) -> Summary:
     return replace(result, warnings=tuple(kept)).to_dict()
 
 
+def _check_unchanged(spec: Spec, evaluator: Evaluator, best: Trial) -> None:
+    assert best.checkpoint
+    if (
+        best.fingerprint
+        and best.fingerprint != evaluator.describe(best.checkpoint, spec.model(best.params)).fingerprint
+    ):
+        raise RadtrackError(
+            f"{best.checkpoint}: it has changed since trial {best.number} won with it, so it is not tested. "
+            "Restore it, or set another `name` to search anew."
+        )
+
+
 def _final_test(
     spec: Spec, ledger: Ledger, evaluator: Evaluator, folder: SweepFolder, split: Split, best: Trial
 ) -> FinalTest:
     tested = ledger.note("tests") or {}
-    if str(best.number) not in tested:
-        task = evaluator.move_to(split)
+    task = evaluator.move_to(split)
+    setup = digest([str(task.signature), sorted(metric.key for metric in task.metrics)])[:8]
+    if tested.get(str(best.number), {}).get("setup") != setup:
 
         def run(name: str, checkpoint: str, params: Parameters) -> Result:
             logger.info(
                 "Scoring %s on the test split.", "the starting settings" if name == "start" else name.replace("-", " ")
             )
             model = spec.model(params)
-            return evaluator.run(checkpoint, model, task, folder.test(name, model.batch_size) / "run")
+            return evaluator.run(checkpoint, model, task, folder.test(name, model.batch_size) / f"run-{setup}")
 
         assert best.checkpoint
-        if (
-            best.fingerprint
-            and best.fingerprint != evaluator.describe(best.checkpoint, spec.model(best.params)).fingerprint
-        ):
-            raise RadtrackError(
-                f"{best.checkpoint}: it has changed since trial {best.number} won with it, so it is not tested. "
-                "Restore it, or set another `name` to search anew."
-            )
         winner = run(f"trial-{best.number}", best.checkpoint, best.params)
         checkpoint, params = _starting_point(spec, ledger.trials())
         same = (checkpoint, spec.model(params)) == (best.checkpoint, spec.model(best.params))
         start = winner if same else run("start", checkpoint, params)
         differences = {key: _difference(winner, start, key, spec.scoring.seed) for key in spec.goal.metrics}
-        tested[str(best.number)] = {"result": summary(winner), "start": summary(start), "differences": differences}
+        tested[str(best.number)] = {
+            "setup": setup,
+            "result": summary(winner),
+            "start": summary(start),
+            "differences": differences,
+        }
         ledger.set_note("tests", tested)
     saved = tested[str(best.number)]
     return FinalTest(_in_full(saved["result"]), _in_full(saved["start"]), saved["differences"], len(tested))
@@ -115,11 +128,11 @@ def _in_full(saved: Summary) -> Summary:
 
 
 def _config(spec: Spec, best: Trial, evaluator: Evaluator) -> str:
-    """Without the split, so that `radtrack run` scores the test split."""
+    """Without the split and the limit, so that `radtrack run` scores the whole test split."""
     options = {**evaluator.task.options.parameters(), **spec.model(best.params).parameters()}
     names = dict.fromkeys(["bench", *spec.fixed, "metrics", "unit", *best.params])
     values: dict[str, Any] = {"ckpt": best.checkpoint} | {name: options[name] for name in names if name in options}
-    values = {name: value for name, value in values.items() if name not in ("split", *CONSENTS)}
+    values = {name: value for name, value in values.items() if name not in ("split", "limit", *CONSENTS)}
     for name in values.keys() & {"ckpt", "data", "images", "base", "llm", "encoder", "tokenizer"}:
         values[name] = _absolute(values[name])
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
@@ -130,16 +143,6 @@ def _absolute(name: str) -> str:
         location, _, function = name.removeprefix("python:").rpartition(":")
         return f"python:{_absolute(location)}:{function}" if location.endswith(".py") else name
     return str(user_path(name).absolute()) if user_path(name).exists() else without_passwords(name)
-
-
-def _warnings(spec: Spec, test: FinalTest | None) -> list[Notice]:
-    notices = []
-    if spec.settings.tune_on_test:
-        notices.append(Notice("tuned_on_test", "The search ran on the test split, so its test scores flatter."))
-    if test and test.winners_tested > 1:
-        message = f"This search has now tested {test.winners_tested} winners. Report the last, whichever scored higher."
-        notices.append(Notice("tested_again", message))
-    return notices
 
 
 def _why_no_winner(spec: Spec, trials: Sequence[Trial], folder: SweepFolder) -> str:

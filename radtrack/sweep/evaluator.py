@@ -15,6 +15,7 @@ from radtrack.models.kept import KeptModel
 from radtrack.models.plugin import ReportWriter
 from radtrack.options import ModelOptions, ScoringOptions
 from radtrack.records import Notice, Result, Study
+from radtrack.scorers.meteor import keep_running
 from radtrack.scoring.splits import benchmark_split
 from radtrack.scoring.task import Task, plan
 from radtrack.sweep.ranking import GROWTH
@@ -27,6 +28,7 @@ class Evaluator:
     """Close it when the search ends."""
 
     def __init__(self, scoring: ScoringOptions, needed: Sequence[str], prune: bool) -> None:
+        keep_running()
         self.task = _with_metrics(scoring, needed)
         self.subsets = list(_subsets(self.task, needed)) if prune else []
         self.model = KeptModel()
@@ -68,9 +70,9 @@ class Evaluator:
         return result
 
     def move_to(self, split: Split) -> Task:
-        """The same scoring of another split, whose images take the place of this one's in memory."""
+        """The same scoring of all of another split, whose images take the place of this one's in memory."""
         self.model.forget_images()
-        return _sharing_scorers(self.task, split, {"split": split.name})
+        return _sharing_scorers(self.task, split, {"split": split.name, "limit": None})
 
     def close(self) -> None:
         self._downloads.close()

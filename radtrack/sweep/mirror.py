@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from radtrack import pipeline, store
 from radtrack.records import Notice
+from radtrack.redaction import to_be_redacted
 from radtrack.reports.sweep_records import Outcome, Summary, Trial
 from radtrack.scoring.task import Task
 from radtrack.sweep.ledger import Ledger
@@ -61,7 +62,7 @@ class Mirror:
             if (runs := self._connect()) and store.is_finished(folder):
                 result = store.load(folder)
                 if not runs.has(result.run_id):
-                    result = pipeline.track(result)
+                    result = pipeline.track(to_be_redacted(result) if runs.redacts else result)
                     runs.mark_test_run(result.run_id, winner)
                 return result.to_dict()
         return saved
@@ -82,7 +83,9 @@ class Mirror:
             tags = {f"radtrack.{name}": getattr(signature, name) for name in ("benchmark", "dataset", "split")}
             tags |= {"radtrack.sweep": spec.name, "radtrack.tuned_on_test": str(spec.settings.tune_on_test).lower()}
             with self._ledger.lock("parent"):
-                self._runs = SweepRuns(self._ledger.key, spec.name, spec.parameters(), tags, self._opened_run)
+                self._runs = SweepRuns(
+                    self._ledger.key, spec.name, spec.parameters(), tags, self._opened_run, self._task.parameters
+                )
         return self._runs
 
     @contextmanager

@@ -6,14 +6,13 @@ from typing import Any
 from radtrack.baselines import PREFIX as BASELINE
 from radtrack.data.images import split_images
 from radtrack.data.split import Split
-from radtrack.errors import InputError
+from radtrack.errors import InputError, examples, without_text
 from radtrack.loading.sources import is_hub_id
 from radtrack.models.base import Description
 from radtrack.options import ModelOptions
 from radtrack.paths import user_path
 from radtrack.prompts import check_template
 from radtrack.scoring.splits import benchmark_split
-from radtrack.scoring.task import first_studies
 from radtrack.sweep.evaluator import Evaluator
 from radtrack.sweep.space import Range
 from radtrack.sweep.spec import Spec
@@ -37,10 +36,12 @@ def check(spec: Spec, evaluator: Evaluator) -> tuple[dict[str, Any], Split | Non
             test = benchmark_split(spec.scoring.model_copy(update={"split": "test"}))
         except InputError as error:
             raise InputError(f"{error} To search without a final test, set `test: false`.") from None
+        _check_apart(task.split, test)
     described = None
     if not (spec.start or "").startswith(BASELINE):
-        for split in filter(None, (task.split, test)):
-            split_images(split, first_studies(split, spec.scoring.limit), spec.model({}).images)
+        split_images(task.split, task.studies, spec.model({}).images)
+        if test:
+            split_images(test, test.studies, spec.model({}).images)
         described = _describe_start(spec, evaluator)
     # Without defaults, so that an option added by a later release changes nothing.
     given = (
@@ -57,6 +58,18 @@ def check(spec: Spec, evaluator: Evaluator) -> tuple[dict[str, Any], Split | Non
         "prune": spec.settings.prune,
         **{f"space.{name}": asdict(each) if isinstance(each, Range) else each for name, each in space},
     }, test
+
+
+def _check_apart(searched: Split, test: Split) -> None:
+    # By more than their ids, which may start again in each split's file.
+    held_out = {(study.id, study.reference, study.image_paths) for study in test.studies}
+    shared = [study.id for study in searched.studies if (study.id, study.reference, study.image_paths) in held_out]
+    if shared and searched.name != "test":
+        raise InputError(
+            f"{test.source}: {len(shared)} studies are in both the {searched.name} and the test split "
+            f"({examples(without_text(shared))}), so the test would flatter. Give splits that share none "
+            "(a split file needs a split column), or set `test: false`."
+        )
 
 
 def _describe_start(spec: Spec, evaluator: Evaluator) -> Description | None:

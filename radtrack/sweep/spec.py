@@ -181,4 +181,5 @@ def _trials(document: Document, settings: Settings, space: Mapping[str, Dimensio
             if settings.sampler == "grid" and math.isinf(count(dimension)):
                 raise InputError("a grid cannot cover a continuous range. Add a step, or list the choices.")
     size = math.prod(map(count, space.values()))
-    return int(min(size, settings.trials or (size if settings.sampler == "grid" else _DEFAULT_TRIALS)))
+    whole = settings.sampler == "grid" or list(space) == ["ckpt"]
+    return int(min(size, settings.trials or (size if whole else _DEFAULT_TRIALS)))

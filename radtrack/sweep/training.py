@@ -22,7 +22,7 @@ from radtrack.records import Parameters
 
 _OUT = "out"
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
-_IN_MLFLOW = ("runs:/", "models:/")
+_NO_PATH = ("runs:/", "models:/", "python:")
 
 
 @dataclass(frozen=True)
@@ -103,12 +103,12 @@ def _run_command(arguments: Sequence[str], params: Parameters, folder: Path) -> 
             raise
     if process.returncode:
         raise RadtrackError(f"The training command ended with status {process.returncode}.")
-    names_one = last.startswith(_IN_MLFLOW) or os.path.exists(user_path(last) if last else "")  # noqa: PTH110
+    names_one = last.startswith(_NO_PATH) or os.path.exists(user_path(last) if last else "")  # noqa: PTH110
     return last if names_one else folder if any(folder.iterdir()) else None
 
 
 def _located(made: object) -> str:
-    if isinstance(made, str) and made.startswith(_IN_MLFLOW):
+    if isinstance(made, str) and made.startswith(_NO_PATH):
         return made
     if not isinstance(made, str | os.PathLike) or not made or not user_path(made).exists():
         raise RadtrackError(

@@ -8,28 +8,31 @@ import mlflow
 
 from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, IU_XRAY, MIMIC_CXR, REXGRADIENT, SYNTHETIC, dataset_named_in
 from radtrack.hosts import is_loopback
-from radtrack.records import Result
+from radtrack.records import Parameters, Result
 from radtrack.redaction import is_redacted, redacted
 
-__all__ = ["for_store", "is_redacted"]
+__all__ = ["for_store", "is_redacted", "must_redact"]
 
 _CREDENTIALED = (MIMIC_CXR, CHEXPERT_PLUS, REXGRADIENT, FG_CXR)
 
 
 def for_store(result: Result, artifact_uri: str = "") -> Result:
     """The result itself, or its redacted copy. Whatever is logged must be made from this."""
-    wanted = result.parameters.get("scoring.redact")
-    if wanted is None:
-        local = is_local(str(mlflow.get_tracking_uri())) and is_local(artifact_uri)
-        wanted = _is_credentialed(result) and not local
-    return redacted(result) if wanted else result
+    return redacted(result) if must_redact(result.dataset, result.parameters, artifact_uri) else result
 
 
-def _is_credentialed(result: Result) -> bool:
+def must_redact(dataset: str, parameters: Parameters, artifact_uri: str) -> bool:
+    if (wanted := parameters.get("scoring.redact")) is not None:
+        return bool(wanted)
+    local = is_local(str(mlflow.get_tracking_uri())) and is_local(artifact_uri)
+    return _is_credentialed(dataset, str(parameters.get("scoring.references", ""))) and not local
+
+
+def _is_credentialed(dataset: str, references: str) -> bool:
     """A bare file of references does not say what dataset it is from, but its path often does."""
-    if result.dataset in (IU_XRAY, SYNTHETIC):
+    if dataset in (IU_XRAY, SYNTHETIC):
         return False
-    names = (result.dataset, *Path(str(result.parameters.get("scoring.references", ""))).parts)
+    names = (dataset, *Path(references).parts)
     return any(dataset_named_in(Path(name)) in _CREDENTIALED for name in names)
 
 

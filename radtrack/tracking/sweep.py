@@ -4,9 +4,11 @@ import io
 import json
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+import yaml
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Run, RunTag
 from mlflow.exceptions import MlflowException
@@ -15,13 +17,14 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME, MLFL
 from radtrack import store
 from radtrack.hosts import without_passwords
 from radtrack.records import Parameters
+from radtrack.redaction import redacted_parameters, to_be_redacted
 from radtrack.reports.sweep import conclusions, trial_table
 from radtrack.reports.sweep_figures import sweep_figures
 from radtrack.reports.sweep_records import Outcome, Summary, Trial
 from radtrack.tracking.artifacts import upload_files
 from radtrack.tracking.connection import connected, experiment_id
 from radtrack.tracking.log import log_result, new_parameters
-from radtrack.tracking.privacy import for_store
+from radtrack.tracking.privacy import for_store, must_redact
 from radtrack.tracking.sweep_registry import register_winner
 from radtrack.tracking.upload import new_upload, own_run
 
@@ -32,7 +35,13 @@ _STATUSES = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "
 
 class SweepRuns:
     def __init__(
-        self, key: str, name: str, parameters: Parameters, tags: Mapping[str, str], opened_run: str | None
+        self,
+        key: str,
+        name: str,
+        parameters: Parameters,
+        tags: Mapping[str, str],
+        opened_run: str | None,
+        scoring: Parameters,
     ) -> None:
         """The first worker's run is the parent. A later `mlflow run` gets the outcome and a link to it."""
         self._name, self._tags, self._opened_run = name, dict(tags), opened_run
@@ -46,7 +55,8 @@ class SweepRuns:
                 own = {**tags, _KEY_TAG: key, "radtrack.kind": "sweep"}
                 run = own_run(client, experiment, f"sweep {name}", key, opened_run, own)
             self.parent, self._experiment = str(run.info.run_id), str(run.info.experiment_id)
-            client.log_batch(self.parent, params=new_parameters(run, parameters))
+            self.redacts = must_redact(tags["radtrack.dataset"], scoring, run.info.artifact_uri)
+            client.log_batch(self.parent, params=new_parameters(run, self._shown(parameters)))
 
     def logged(self) -> dict[int, str]:
         """The runs of the trials whose end is recorded, by number."""
@@ -67,9 +77,9 @@ class SweepRuns:
                 return
             started = run.info.start_time
             metrics = [Metric(key, value, started, step) for key, value, step in _trial_metrics(trial)]
-            client.log_batch(run_id, metrics=metrics, params=new_parameters(run, trial.params))
+            client.log_batch(run_id, metrics=metrics, params=new_parameters(run, self._shown(trial.params)))
             if trial.state in ("complete", "pruned") and trial.result:
-                _log_folder(client, run, trial.state == "complete", Path(trial.result["folder"]))
+                _log_folder(client, run, trial.state == "complete", Path(trial.result["folder"]), self.redacts)
             if trial.state == "running" and not interrupted:
                 for each in (self.parent, run_id):
                     client.update_run(each, status="RUNNING")
@@ -100,6 +110,11 @@ class SweepRuns:
             client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])
 
     def log_outcome(self, outcome: Outcome, register_as: str | None) -> None:
+        if self.redacts:
+            trials = {trial.number: replace(trial, params=self._shown(trial.params)) for trial in outcome.trials}
+            config = yaml.safe_dump(self._shown(yaml.safe_load(outcome.config)), sort_keys=False)
+            front = [trials[trial.number] for trial in outcome.front]
+            outcome = replace(outcome, trials=list(trials.values()), front=front, config=config)
         files = {"best.yaml": outcome.config.encode(), "trials.csv": without_passwords(trial_table(outcome)).encode()}
         for name, figure in sweep_figures(outcome).items():
             picture = io.BytesIO()
@@ -123,6 +138,9 @@ class SweepRuns:
         with connected() as client:
             client.set_terminated(self.parent, "KILLED" if interrupted else "FAILED")
 
+    def _shown(self, parameters: Parameters) -> Parameters:
+        return redacted_parameters(parameters) if self.redacts else parameters
+
     def _note(self, outcome: Outcome, run_id: str) -> str:
         def link(text: str, run: str | None) -> list[str]:
             return [f"[{text}](#/experiments/{self._experiment}/runs/{run})"] if run and run != run_id else []
@@ -139,11 +157,11 @@ class SweepRuns:
         return without_passwords("\n".join(f"- {line}" for line in lines))[:5000]
 
 
-def _log_folder(client: MlflowClient, run: Run, complete: bool, folder: Path) -> None:
+def _log_folder(client: MlflowClient, run: Run, complete: bool, folder: Path, redact: bool) -> None:
     """A pruned trial gets the parameters too: MLflow first plots those that differ, or that some runs lack."""
     if not store.is_finished(folder):  # it is on another machine
         return
-    result = store.load(folder)
+    result = to_be_redacted(store.load(folder)) if redact else store.load(folder)
     if complete:
         log_result(client, run.info.run_id, result, {}, timestamp=run.info.start_time)
     else:
