@@ -110,6 +110,4 @@ def _read_xml_folder(path: Path, _: ColumnMap) -> Listing:
 
 
 def _refuse_fgcxr(path: Path, _: ColumnMap) -> Listing:
-    raise InputError(
-        f"{path.parent} holds FG-CXR, which only `run` and `score` read, with --bench fgcxr."
-    )
+    raise InputError(f"{path.parent} holds FG-CXR, which only `run` and `score` read, with --bench fgcxr.")
