@@ -71,7 +71,7 @@ def test_the_toolkits_own_sample_is_read(shared_data):
 
 def test_mimics_layout_is_read_and_other_values_are_refused():
     header = ",".join(["subject_id", "study_id", *sorted(FINDINGS)])
-    Path("labels.csv.gz").write_bytes(gzip.compress(f"{header}\n1,50,-1.0{',' * 13}\n".encode()))
+    Path("labels.csv.gz").write_bytes(gzip.compress(f"{header}\n1,50,-1.00E+00{',' * 13}\n".encode()))
     file = read_label_file(Path("labels.csv.gz"))
     assert (file.ids, file.texts, file.labels) == (["50"], None, [{"Atelectasis": Label(Status.UNCERTAIN)}])
     Path("scores.csv").write_text(f"{header}\n1,50,0.7{',' * 13}\n")

@@ -16,7 +16,7 @@ TOOLKITS = {"chexpert": "CheXpert", "negbio": "NegBio"}
 _COLUMNS = {column_name(finding): finding for finding in FINDINGS} | {"airspace_opacity": "Lung Opacity"}
 _IDS = ("id", "ids", "study_id", "uid", "study")
 _TEXTS = ("reports", "report", "report_impression", "text")
-_STATUSES = {spelling.format(status.value): status for status in Status for spelling in ("{}", "{}.0", "{},0")}
+_STATUSES = {float(status): status for status in Status}
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,10 @@ def _label(cell: str, place: str) -> Label | None:
     cell = cell.strip().lower()
     if cell in ("", "nan"):
         return None
-    if cell not in _STATUSES:
-        raise InputError(f"{place}: a label must be 1, 0, -1 or empty.")
-    return Label(_STATUSES[cell])
+    try:
+        return Label(_STATUSES[float(cell.replace(",", ".").replace("\u2212", "-"))])
+    except (KeyError, ValueError):
+        raise InputError(f"{place}: a label must be 1, 0, -1 or empty.") from None
 
 
 def label_paths(options: ScoringOptions) -> dict[str, list[Path]]:
