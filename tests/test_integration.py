@@ -91,8 +91,10 @@ def test_the_demo_learns_from_the_images_and_finishes_without_java(tmp_path):
     assert finished.returncode == 0, finished.stderr
     assert "openjdk" in finished.stderr
     assert "workflowType=machine_learning" in finished.stderr
-    lora, base = all_runs()
-    for run in (base, lora):
+    gaze, lora, base = all_runs()
+    assert {"fw_iou", "ci/ssim_low", "fw_iou/mean_gaze", "self_similarity_2"} <= gaze.data.metrics.keys()
+    assert gaze.data.params["heatmaps.source"] == "gradient"
+    for run in (base, lora, gaze):
         assert (run.info.status, run.data.tags["radtrack.synthetic"]) == ("FINISHED", "true")
         assert (run.data.params["checkpoint.family"], run.data.tags["mlflow.source.type"]) == ("emrrg", "PROJECT")
     assert lora.data.params["checkpoint.llm_adapter"] == "lora"

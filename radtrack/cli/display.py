@@ -42,8 +42,11 @@ def show_demo(benchmarks: Sequence[Mapping[str, Result]]) -> None:
     """Each benchmark's results, by model."""
     for results in benchmarks:
         _print_scores(list(results.values()), list(results))
+    first = next(iter(benchmarks[0].values()))
+    for line in skipped_by_reason(first):
+        say(line)
     say("The demo's data is synthetic; its scores say nothing about real radiographs.")
-    say_where(str(next(iter(benchmarks[0].values())).run_id))
+    say_where(str(first.run_id))
 
 
 def show_facts(facts: Mapping[str, Any], as_json: bool) -> None:
