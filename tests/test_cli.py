@@ -114,6 +114,11 @@ def test_mlproject_passes_on_each_of_its_parameters():
         assert all(f"--{name} {{{name}}}" in entry_point["command"] for name in entry_point["parameters"])
 
 
+def test_mlprojects_defaults_do_not_override_a_config():
+    parameters = yaml.safe_load((ROOT / "MLproject").read_text())["entry_points"]["main"]["parameters"]
+    assert list(translate([word for name, each in parameters.items() for word in (f"--{name}", each["default"])])) == []
+
+
 def test_the_manual_lists_every_option():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [
