@@ -191,12 +191,12 @@ def test_training_runs_once_per_setting_and_the_winner_is_registered(cli, client
     assert (found["trials"]["complete"], sorted(Path("trained.txt").read_text().split())) == (4, ["1", "2"])
     size, beams = found["best"]["params"].values()
     tested = list(radtrack.load(found["test"]["folder"]).samples["prediction"])
-    assert tested == reports(f"size-{size}", dataset, num_beams=beams, limit=4)
+    assert tested == reports(f"size-{size}", dataset, num_beams=beams)
     if registering:
         assert cli("sweep", spec).status == 0
         (version,) = client.search_model_versions()
         assert (version.run_id, version.tags["best.size"]) == (children(client)[0].info.run_id, str(size))
-        assert reports("models:/writer@champion", dataset, num_beams=beams, limit=4) == tested
+        assert reports("models:/writer@champion", dataset, num_beams=beams) == tested
 
 
 @pytest.mark.slow
