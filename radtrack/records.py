@@ -43,6 +43,11 @@ class Study:
     gaze: LazyMap | None = field(default=None, repr=False)
     region: str | None = None  # when it is one of a study's FG-CXR regions
 
+    @property
+    def study_id(self) -> str:
+        """Its id, or for a region, that of the whole study."""
+        return self.metadata["study_id"] if self.region else self.id
+
 
 @dataclass(frozen=True)
 class Heatmaps:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sweep_models import write_spec
 
 from radtrack.cli import main
 from radtrack.demo.phantoms import write_dataset
@@ -120,3 +121,15 @@ def cli(capsys):
 def chromium():
     """The browser's path."""
     return shutil.which("chromium") or shutil.which("chromium-browser") or unavailable("These tests need Chromium.")
+
+
+@pytest.fixture
+def sweep(cli):
+    """Runs a search and gives its JSON."""
+
+    def run(data, *flags, **keys):
+        outcome = cli("sweep", write_spec(data, **keys), "--json", *(flags or ["--no-track"]))
+        assert outcome.status == 0, outcome.stderr
+        return json.loads(outcome.stdout, parse_constant=pytest.fail)
+
+    return run

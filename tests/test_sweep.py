@@ -26,16 +26,6 @@ def small(tmp_path_factory):
     return write_data(tmp_path_factory.mktemp("small"), 16)
 
 
-@pytest.fixture
-def sweep(cli):
-    def run(data, *flags, **keys):
-        outcome = cli("sweep", write_spec(data, **keys), "--json", *(flags or ["--no-track"]))
-        assert outcome.status == 0, outcome.stderr
-        return json.loads(outcome.stdout, parse_constant=pytest.fail)
-
-    return run
-
-
 def stored():
     return optuna.load_study(study_name="spec", storage="sqlite:///radtrack-runs/sweep-spec/study.db").trials
 

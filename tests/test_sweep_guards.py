@@ -16,16 +16,6 @@ def data(tmp_path_factory):
     return write_data(tmp_path_factory.mktemp("data"), 12)
 
 
-@pytest.fixture
-def sweep(cli):
-    def run(data, *flags, **keys):
-        outcome = cli("sweep", write_spec(data, **keys), "--json", *(flags or ["--no-track"]))
-        assert outcome.status == 0, outcome.stderr
-        return json.loads(outcome.stdout)
-
-    return run
-
-
 def edited(data, change):
     annotation = json.loads((data / "annotation.json").read_text())
     change(annotation)

@@ -1,6 +1,5 @@
 """An audit's files."""
 
-import io
 import json
 from dataclasses import asdict
 from typing import Any
@@ -11,6 +10,7 @@ from radtrack.analysis.audit.examine import Audit
 from radtrack.reports.audit_conclusions import conclusions
 from radtrack.reports.audit_figures import audit_figures
 from radtrack.reports.escaping import csv_table, markdown_text
+from radtrack.reports.png import as_png
 from radtrack.reports.wording import title
 
 SUMMARY, CONCLUSIONS, CONSTANT = "audit.json", "conclusions.md", "constant.txt"
@@ -54,7 +54,5 @@ def audit_files(audit: Audit) -> dict[str, bytes]:
         texts[CONSTANT] = "".join(f"{f'{key}: ' if key else ''}{text}\n" for key, text in audit.constants.items())
     files = {name: text.encode() for name, text in texts.items()}
     for name, figure in audit_figures(audit).items():
-        picture = io.BytesIO()
-        figure.savefig(picture, dpi=130)
-        files[name] = picture.getvalue()
+        files[name] = as_png(figure)
     return files

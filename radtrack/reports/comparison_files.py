@@ -1,6 +1,5 @@
 """The files of a comparison, for its folder and for MLflow alike."""
 
-import io
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -11,6 +10,7 @@ from radtrack.records import Result
 from radtrack.reports.comparison_figures import comparison_figures
 from radtrack.reports.html import render_report
 from radtrack.reports.leaderboard import leaderboard_rows, paired_rows
+from radtrack.reports.png import as_png
 
 SUMMARY, REPORT, LEADERBOARD, DIFFERENCES = "comparison.json", "report.html", "leaderboard.json", "differences.json"
 
@@ -31,9 +31,7 @@ def comparison_files(runs: Mapping[str, Result], comparison: Comparison) -> dict
         REPORT: render_report(runs, comparison).encode(),
     }
     for name, figure in comparison_figures(runs, comparison).items():
-        picture = io.BytesIO()
-        figure.savefig(picture, dpi=150, pil_kwargs={"compress_level": 3})
-        files[name] = picture.getvalue()
+        files[name] = as_png(figure, dpi=150, pil_kwargs={"compress_level": 3})
     return files
 
 

@@ -15,6 +15,7 @@ from radtrack.hashing import digest
 from radtrack.metrics.catalog import METRICS
 from radtrack.metrics.heatmaps import SIDE, prediction_view, truth_view
 from radtrack.records import Heatmaps, LazyMap, Result, Study
+from radtrack.reports.png import as_png
 from radtrack.reports.wording import title
 from radtrack.store import OVERLAY_INDEX
 
@@ -94,6 +95,4 @@ def _figure(rows: Mapping[str, Panels], heading: str, source: str) -> bytes:
         axes.set_title(f"{text} ({source})" if name == "predicted" else text, size=10)
     figure.suptitle(heading, size=11, parse_math=False)
     figure.supxlabel("Difference: red where the prediction is above the experts' gaze, blue where it is below.", size=9)
-    content = io.BytesIO()
-    figure.savefig(content, dpi=110)
-    return content.getvalue()
+    return as_png(figure, dpi=110)

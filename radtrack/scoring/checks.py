@@ -11,7 +11,7 @@ from radtrack.hashing import digest
 from radtrack.metrics.catalog import find_metric
 from radtrack.metrics.estimate import RELIABLE_FROM
 from radtrack.records import Estimate, Notice, Study
-from radtrack.scoring.hollow import find_signs, training_if_quick
+from radtrack.scoring.hollow import Signs
 from radtrack.scoring.task import Task
 from radtrack.text import has_words, split_sections, without_section_labels
 
@@ -20,9 +20,9 @@ _SPECIAL_TOKEN = re.compile(r"</?s>|<pad>|<\|\w+\|>|\[(CLS|SEP|PAD)\]")
 _LABEL_WORD = re.compile("finding|impression", re.IGNORECASE)
 
 
-def diagnose(task: Task, predictions: Sequence[str]) -> dict[str, float]:
+def diagnose(task: Task, predictions: Sequence[str], signs: Signs) -> dict[str, float]:
     return {
-        **find_signs(task.studies, predictions, training_if_quick(task.split)).diagnostics(),
+        **signs.diagnostics(),
         "empty_reports": sum(not has_words(prediction) for prediction in predictions),
         "references_cut": task.references_cut,
         "studies_without_reference": len(task.split.ids) - len(task.split.studies),
@@ -48,13 +48,15 @@ def data_warnings(task: Task) -> Iterator[Notice]:
         yield Notice("references_cut", message)
 
 
-def prediction_warnings(task: Task, predictions: Sequence[str], prepared: Sequence[str]) -> Iterator[Notice]:
+def prediction_warnings(
+    task: Task, predictions: Sequence[str], prepared: Sequence[str], signs: Signs
+) -> Iterator[Notice]:
     scored = len(predictions)
     references = [study.reference for study in task.studies]
     if empty := [study.id for study, text in zip(task.studies, predictions, strict=True) if not has_words(text)]:
         message = f"{len(empty)} of {scored} predictions have no words ({_some(empty)}); they stay in every score."
         yield Notice("empty_reports", message)
-    yield from find_signs(task.studies, predictions, training_if_quick(task.split)).warnings()
+    yield from signs.warnings()
     yield from _section_warnings(task, predictions, prepared)
     for code, pattern, texts, problem in (
         ("odd_spacing", _ODD_SPACING, prepared, "line breaks, tabs or outer spaces that this text preparation keeps"),
@@ -111,7 +113,7 @@ def _split_warnings(task: Task) -> Iterator[Notice]:
 
 def _count_studies(studies: Sequence[Study]) -> int:
     """The regions of one study count once."""
-    return len({study.metadata["study_id"] if study.region else study.id for study in studies})
+    return len({study.study_id for study in studies})
 
 
 def _section_warnings(task: Task, predictions: Sequence[str], prepared: Sequence[str]) -> Iterator[Notice]:

@@ -13,6 +13,7 @@ from radtrack.metrics.base import Measurement, Metric, Pairs
 from radtrack.metrics.estimate import estimate
 from radtrack.records import Heatmaps, LazyMap, Notice, Result, clusters_of
 from radtrack.scoring.checks import data_warnings, diagnose, interval_warnings, prediction_warnings
+from radtrack.scoring.hollow import find_signs, training_if_quick
 from radtrack.scoring.selection import HEATMAPS
 from radtrack.scoring.task import Task
 from radtrack.stats import Array
@@ -37,6 +38,7 @@ def score_predictions(
         measurements[HEATMAPS] = replace(measurements[HEATMAPS], qualifier=heatmaps.source)
     samples = _sample_table(task, predictions, pairs, measurements)
     estimates = estimate(task.metrics, measurements, clusters_of(samples), task.options.seed, samples)
+    signs = find_signs(task.studies, predictions, training_if_quick(task.split))
     return Result(
         task.signature,
         estimates,
@@ -46,12 +48,12 @@ def score_predictions(
         warnings=(
             *notices,
             *data_warnings(task),
-            *prediction_warnings(task, predictions, pairs.predictions),
+            *prediction_warnings(task, predictions, pairs.predictions, signs),
             *(notice for measurement in measurements.values() for notice in measurement.warnings),
             *interval_warnings(estimates),
         ),
         diagnostics={
-            **diagnose(task, predictions),
+            **diagnose(task, predictions, signs),
             **{name: value for each in measurements.values() for name, value in each.diagnostics.items()},
         },
         parameters=task.parameters,

@@ -100,7 +100,7 @@ def _subsets(task: Task, needed: Sequence[str]) -> Iterator[Task]:
     """Whole patients in a seeded order, since files are often sorted. Corpus weights stay the whole split's."""
     patients: dict[str, list[Study]] = {}
     for study in task.studies:
-        patients.setdefault(digest([task.options.seed, study.patient or _study_id(study)]), []).append(study)
+        patients.setdefault(digest([task.options.seed, study.patient or study.study_id]), []).append(study)
     groups = [patients[key] for key in sorted(patients)]
     ordered = [study for group in groups for study in group]
     split = replace(task.split, studies=[*ordered, *task.split.studies[len(ordered) :]])
@@ -111,12 +111,8 @@ def _subsets(task: Task, needed: Sequence[str]) -> Iterator[Task]:
         while size < wanted:
             size, taken = size + len(groups[taken]), taken + 1
         if size < len(ordered):
-            limit = len(set(map(_study_id, ordered[:size])))
+            limit = len({study.study_id for study in ordered[:size]})
             yield _sharing_scorers(task, split, {"limit": limit, "metrics": tuple(needed)})
-
-
-def _study_id(study: Study) -> str:
-    return study.metadata["study_id"] if study.region else study.id
 
 
 def _sharing_scorers(task: Task, split: Split, changes: Mapping[str, Any]) -> Task:

@@ -1,6 +1,5 @@
 """The files of a result's MLflow run."""
 
-import io
 import json
 import shutil
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ from radtrack.records import Result
 from radtrack.redaction import is_redacted
 from radtrack.reports.figures import figures
 from radtrack.reports.html import render_report
+from radtrack.reports.png import as_png
 
 SAMPLE_TABLE, OVERLAY_TABLE, REPORT = "samples.json", "overlays.json", "report.html"
 _STAGING = ".upload-"
@@ -29,9 +29,7 @@ def result_artifacts(result: Result, prefix: str) -> dict[str, bytes]:
     if result.benchmark != "similarity":
         files[REPORT] = render_report({system_name(result) or "This run": result}).encode()
     for name, figure in figures(result).items():
-        picture = io.BytesIO()
-        figure.savefig(picture, dpi=130)
-        files[name] = picture.getvalue()
+        files[name] = as_png(figure)
     if result.folder and not is_redacted(result) and (result.folder / store.OVERLAYS).is_dir():
         files |= _overlays(result.folder, prefix)
     return files

@@ -9,9 +9,7 @@ import mlflow
 from radtrack.data.split import CHEXPERT_PLUS, FG_CXR, IU_XRAY, MIMIC_CXR, REXGRADIENT, SYNTHETIC, dataset_named_in
 from radtrack.hosts import is_loopback
 from radtrack.records import Parameters, Result
-from radtrack.redaction import is_redacted, redacted
-
-__all__ = ["for_store", "is_redacted", "must_redact"]
+from radtrack.redaction import redacted
 
 _CREDENTIALED = (MIMIC_CXR, CHEXPERT_PLUS, REXGRADIENT, FG_CXR)
 

@@ -1,6 +1,5 @@
 """A search in MLflow: a parent run with a child per trial. Every call may be repeated."""
 
-import io
 import json
 import time
 from collections.abc import Mapping
@@ -18,6 +17,7 @@ from radtrack import store
 from radtrack.hosts import without_passwords
 from radtrack.records import Parameters
 from radtrack.redaction import redacted_parameters, to_be_redacted
+from radtrack.reports.png import as_png
 from radtrack.reports.sweep import conclusions, trial_table
 from radtrack.reports.sweep_figures import sweep_figures
 from radtrack.reports.sweep_records import Outcome, Summary, Trial
@@ -117,9 +117,7 @@ class SweepRuns:
             outcome = replace(outcome, trials=list(trials.values()), front=front, config=config)
         files = {"best.yaml": outcome.config.encode(), "trials.csv": without_passwords(trial_table(outcome)).encode()}
         for name, figure in sweep_figures(outcome).items():
-            picture = io.BytesIO()
-            figure.savefig(picture, dpi=130)
-            files[name] = picture.getvalue()
+            files[name] = as_png(figure)
         best = {f"best.{name}": without_passwords(str(value)) for name, value in outcome.best.params.items()}
         now = int(time.time() * 1000)
         with connected() as client:

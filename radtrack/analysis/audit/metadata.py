@@ -64,7 +64,7 @@ def _key_column(table: Table, studies: Sequence[Study], aliases: Mapping[str, st
     by_id: dict[str, list[str]] = {}
     by_patient: dict[str, list[str]] = {}
     for study in studies:
-        whole = study.metadata["study_id"] if study.region else study.id
+        whole = study.study_id
         by_id.setdefault(whole, []).append(study.id)
         by_patient.setdefault(study.patient or "", []).append(study.id)
     by_id = {alias: by_id[owner] for alias, owner in aliases.items() if owner in by_id} | by_id
